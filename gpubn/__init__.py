@@ -13,29 +13,34 @@ if TYPE_CHECKING:
     from gpubn import graph
     from gpubn.core.result import Result
     from gpubn.data.dataset import Dataset
+    from gpubn.graph.constraints import Constraints
     from gpubn.learning import learn, search
     from gpubn.network import BayesianNetwork, load
     from gpubn.scoring.calls import counts, local_scores, parent_sets, score_graph
     from gpubn.scoring.parent_sets import ParentSets
     from gpubn.scoring.scores import AIC, BIC, K2, BDeu, LogLikelihood
+    from gpubn.searching.algorithms import AStar, BFBnB, DFBnB, WeightedAStar
 
     backend: str
 
 __version__ = "0.1.0"
 __all__ = [
-    "AIC", "BIC", "K2", "BDeu", "BayesianNetwork", "Dataset", "InputError", "LimitError", "LogLikelihood", "ParentSets",
-    "Result", "backend", "counts", "graph", "learn", "load", "local_scores", "parent_sets", "score_graph", "search",
+    "AIC", "BIC", "K2", "AStar", "BDeu", "BFBnB", "BayesianNetwork", "Constraints", "DFBnB", "Dataset", "InputError",
+    "LimitError", "LogLikelihood", "ParentSets", "Result", "WeightedAStar", "backend", "counts", "graph", "learn",
+    "load", "local_scores", "parent_sets", "score_graph", "search",
 ]  # fmt: skip
 
 # Each module is imported on first use, so that importing gpubn does not wait for Numba and pandas.
 _HOMES = {
     "core.result": ("Result",),
     "data.dataset": ("Dataset",),
+    "graph.constraints": ("Constraints",),
     "learning": ("learn", "search"),
     "network": ("BayesianNetwork", "load"),
     "scoring.calls": ("counts", "local_scores", "parent_sets", "score_graph"),
     "scoring.parent_sets": ("ParentSets",),
     "scoring.scores": ("AIC", "BIC", "K2", "BDeu", "LogLikelihood"),
+    "searching.algorithms": ("AStar", "BFBnB", "DFBnB", "WeightedAStar"),
 }
 
 

@@ -70,12 +70,14 @@ def all_scores(frame, score, cap=None, weight=None):
 
 
 def survivors(scores, margin):
-    """The families that beat all of their subsets by more than `margin`."""
+    """The families that beat all of their subsets in `scores` by more than `margin`."""
     return {
         (child, parents)
         for (child, parents), score in scores.items()
         if all(
-            score > scores[child, frozenset(s)] + margin for k in range(len(parents)) for s in combinations(parents, k)
+            score > scores.get((child, frozenset(s)), -np.inf) + margin
+            for k in range(len(parents))
+            for s in combinations(parents, k)
         )
     }
 
@@ -106,3 +108,34 @@ def as_parent_sets(scores):
     return gpubn.ParentSets(
         names, np.array([names.index(c) for c, _ in scores]), parents, np.array(list(scores.values()))
     )
+
+
+def random_scores(seed, n, sets, ties=False, empty_sets=True):
+    """Arbitrary scores in which more parents tend to be better, so that every variable wants a cycle."""
+    random, scores = np.random.default_rng(seed), {}
+    for child in range(n):
+        if empty_sets or random.random() < 0.6 or n == 1:
+            scores[child, frozenset()] = -20.0
+        for _ in range(sets if n > 1 else 0):
+            parents = random.permutation(np.delete(np.arange(n), child))[: random.integers(1, 4)].tolist()
+            score = -21 + random.random() * 6 * len(parents)
+            scores[child, frozenset(parents)] = float(round(score / 3) if ties else score)
+    return scores
+
+
+def costs_to_go(problem, reverse=False):
+    """By the set of placed variables, as bits. In reverse, they are the last in the order."""
+    n, total = problem.n, {(1 << problem.n) - 1: 0}
+    families = [[] for _ in range(n)]
+    for child, parents, cost in zip(problem.child, problem.parents.tolist(), problem.cost.tolist(), strict=True):
+        families[child].append((sum(1 << parent for parent in parents if parent >= 0), cost))
+    for placed in range((1 << n) - 2, -1, -1):
+        barred = placed if reverse else ~placed
+        total[placed] = min(
+            cost + total[placed | 1 << v]
+            for v in range(n)
+            if not placed >> v & 1
+            for parents, cost in families[v]
+            if not parents & barred
+        )
+    return [total[placed] for placed in range(1 << n)]

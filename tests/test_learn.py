@@ -32,7 +32,7 @@ def test_every_exact_search_equals_brute_force(seed):
     )
     data, score, cap = gpubn.Dataset(frame, weights=weights), naive.SCORES[seed // 4], [None, 0, 1, 2][seed % 4]
     best = naive.best_score(naive.all_scores(frame, score, cap, weights))
-    for algorithm in ("auto", "exact", "dp", "astar"):
+    for algorithm in ("auto", "exact", "dp", "astar", "bfbnb", "dfbnb", "weighted-astar"):
         result = gpubn.learn(data, algorithm=algorithm, score=score, max_parents=cap)
         assert result.optimal and result.score == pytest.approx(best, rel=1e-9)
         assert gpubn.score_graph(result, data, score=score) == pytest.approx(result.score, rel=1e-12)
@@ -129,7 +129,7 @@ def test_a_result_pickles_with_its_states():
 
 def test_the_sweep_refuses_forty_columns_before_scoring():
     stages = []
-    with pytest.raises(gpubn.LimitError, match=r"8 TiB.*'astar'"):
+    with pytest.raises(gpubn.LimitError, match=r"2.48 TiB.*'astar'"):
         gpubn.learn(naive.table(0, 100, [2] * 40), algorithm="dp", progress=lambda stage, _: stages.append(stage))
     assert not stages
 
@@ -139,16 +139,16 @@ def test_the_sweep_refuses_forty_columns_before_scoring():
 def test_a_time_limit_gives_the_best_so_far(algorithm, seconds):
     frame = gpubn.load("andes").sample(5000, seed=0)
     result = gpubn.learn(frame, algorithm=algorithm, max_parents=6, time_limit=seconds)
-    assert result.bound is None and not result.optimal
+    assert result.bound is None and not result.optimal and {moment.bound for moment in result.trace} == {None}
     assert result.score == gpubn.score_graph(result, frame) >= gpubn.score_graph([], frame)
 
 
-@pytest.mark.parametrize("stage", ["Scoring 3 parents", "Searching (astar)"])
+@pytest.mark.parametrize("stage", ["Scoring 3 parents", "Searching"])
 def test_ctrl_c_carries_the_best_graph(stage):
     frame, sent = gpubn.load("alarm").sample(20_000, seed=0), []
 
     def interrupt(now, done):
-        if now == stage and not sent:
+        if now.startswith(stage) and not sent:
             sent.append(now)
             os.kill(os.getpid(), signal.SIGINT)
 
@@ -178,6 +178,7 @@ def test_calls_from_several_threads_share_a_dataset():
         {"seed": "x"},
         {"threads": 0},
         {"progress": True},
+        {"constraints": [("a", "b")]},
         {"memory_limit": "lots"},
         {"backend": "torch"},
     ],

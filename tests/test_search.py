@@ -1,4 +1,7 @@
-from itertools import combinations
+import json
+import os
+import pickle
+from pathlib import Path
 
 import naive
 import networkx as nx
@@ -6,26 +9,17 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
+from naive import random_scores
 
 import gpubn
 from gpubn.core.budget import Budget
-from gpubn.searching.astar import lower_bounds
-from gpubn.searching.insertion import better_orders
+from gpubn.searching.local.insertion import better_orders
 from gpubn.searching.problem import Problem
-from gpubn.searching.sweep import best_order
 
-
-def random_scores(seed, n, sets, ties=False, empty_sets=True):
-    """Arbitrary scores in which more parents tend to be better, so that every variable wants a cycle."""
-    random, scores = np.random.default_rng(seed), {}
-    for child in range(n):
-        if empty_sets or random.random() < 0.6 or n == 1:
-            scores[child, frozenset()] = -20.0
-        for _ in range(sets if n > 1 else 0):
-            parents = random.permutation(np.delete(np.arange(n), child))[: random.integers(1, 4)].tolist()
-            score = -21 + random.random() * 6 * len(parents)
-            scores[child, frozenset(parents)] = float(round(score / 3) if ties else score)
-    return scores
+SEARCHES = ["astar", "bfbnb", "dfbnb", "weighted-astar"]
+# A folder of .jkl.gz files with their optima.json. They are not ours to bundle.
+KNOWN_OPTIMA = os.environ.get("GPUBN_TEST_SCORES")
 
 
 def check_graph(result, scores):
@@ -36,7 +30,7 @@ def check_graph(result, scores):
 @given(
     seed=st.integers(0, 10**6), n=st.integers(1, 6), sets=st.integers(1, 12), ties=st.booleans(), empty=st.booleans()
 )
-@pytest.mark.parametrize("algorithm", ["exact", "dp", "astar", "auto", "greedy"])
+@pytest.mark.parametrize("algorithm", ["exact", "dp", *SEARCHES, "auto", "greedy"])
 def test_searches_against_brute_force(algorithm, seed, n, sets, ties, empty):
     scores = random_scores(seed, n, sets, ties, empty)
     best = naive.best_score(scores)
@@ -50,43 +44,36 @@ def test_searches_against_brute_force(algorithm, seed, n, sets, ties, empty):
     assert result.optimal or algorithm == "greedy"
 
 
-def plain_dynamic_programming(scores, n):
-    total = {frozenset(): 0.0}
-    by_child = [[(parents, s) for (child, parents), s in scores.items() if child == v] for v in range(n)]
-    for size in range(1, n + 1):
-        for placed in map(frozenset, combinations(range(n), size)):
-            total[placed] = max(total[placed - {v}] + max(s for p, s in by_child[v] if p <= placed) for v in placed)
-    return total[frozenset(range(n))]
+@pytest.mark.skipif(not KNOWN_OPTIMA, reason="GPUBN_TEST_SCORES names no folder")
+@pytest.mark.parametrize("algorithm", ["exact", "dp", *SEARCHES])
+def test_known_optima(algorithm):
+    for name, facts in json.loads(Path(KNOWN_OPTIMA, "optima.json").read_text()).items():
+        if algorithm != "dp" or facts["variables"] < 30:
+            sets = gpubn.ParentSets.load(Path(KNOWN_OPTIMA, name))
+            result = gpubn.search(sets, algorithm=algorithm, time_limit=None if algorithm == "exact" else 15)
+            assert result.score - 1e-3 <= facts["optimum"] <= result.bound + 1e-3, name
+            assert result.optimal or (algorithm != "exact" and facts["variables"] > 26), name
 
 
-@pytest.mark.parametrize("n", [10, 11, 13])
-def test_the_sweep_across_blocks(n):
-    scores = random_scores(n, n, 25)
-    result = gpubn.search(naive.as_parent_sets(scores), algorithm="dp")
-    assert result.score == pytest.approx(plain_dynamic_programming(scores, n))
+@pytest.mark.parametrize(("network", "rows", "score"), [("insurance", 1000, "bic"), ("child", 50_000, "bdeu")])
+def test_every_search_agrees_with_the_sweep(network, rows, score):
+    sets = gpubn.parent_sets(gpubn.load(network).sample(rows, seed=0).iloc[:, :21], score=score, max_parents=3)
+    best = gpubn.search(sets, algorithm="dp").score
+    for kind in (gpubn.AStar, gpubn.BFBnB, gpubn.DFBnB, gpubn.WeightedAStar):
+        for bound in ("lp", "static"):
+            result = gpubn.search(sets, algorithm=kind(bound=bound))
+            assert result.optimal and result.score == pytest.approx(best, abs=1e-6)
+            assert result.algorithm == kind.name
 
 
-@pytest.mark.parametrize(("n", "sets"), [(8, 9), (14, 200), (18, 40), (21, 100)])
-def test_astar_alone_equals_the_sweep(n, sets):
-    problem, budget = Problem.of(naive.as_parent_sets(random_scores(n, n, sets, ties=n == 18))), Budget.of()
-    optimum = problem.cost_of(best_order(problem, budget))
-    steps = list(lower_bounds(problem, 2**62, np.inf, budget))
-    assert [lower for lower, _ in steps] == sorted(lower for lower, _ in steps)
-    assert steps[-1][0] == problem.cost_of(steps[-1][1]) == optimum
-    assert list(lower_bounds(problem, optimum, np.inf, budget))[-1] == (optimum, None)
-
-
-def test_astar_past_64_variables():
-    """A ring in which each variable gains from the one before: the best graph gives up the least gain."""
-    gains = np.random.default_rng(0).random(150) + 1
-    scores = {(v, frozenset()): 0.0 for v in range(150)} | {
-        (v, frozenset([(v - 1) % 150])): gains[v] for v in range(150)
-    }
-    problem = Problem.of(naive.as_parent_sets(scores))
-    lower, order = list(lower_bounds(problem, 2**62, np.inf, Budget.of()))[-1]
-    assert order[0] == gains.argmin()
-    assert lower * problem.nats == pytest.approx(gains.min())
-    assert gpubn.search(naive.as_parent_sets(scores)).optimal
+@pytest.mark.parametrize(("network", "rows"), [("alarm", 5000), ("hepar2", 3000)])
+def test_exact_proves_what_no_sweep_could(network, rows):
+    truth = gpubn.load(network)
+    frame = truth.sample(rows, seed=0)
+    result = gpubn.learn(frame, algorithm="exact", max_parents=4 if network == "alarm" else 2, threads=1)
+    assert result.optimal and result.score > gpubn.score_graph(truth.dag, frame)
+    again = gpubn.learn(frame[frame.columns[::-1]], algorithm="exact", max_parents=result.max_parents, threads=3)
+    assert set(again.dag.edges) == set(result.dag.edges)
 
 
 def test_independent_parts_are_solved_apart():
@@ -106,20 +93,58 @@ def test_local_moves_only_improve_and_reach_the_optimum(seed):
     orders = [np.arange(12), *better_orders(problem, np.arange(12), seed, 1e9, budget)]
     costs = [problem.cost_of(order) for order in orders]
     assert costs == sorted(set(costs), reverse=True)
-    assert costs[-1] == problem.cost_of(best_order(problem, budget))
+    assert costs[-1] == naive.costs_to_go(problem)[0]
 
 
-@pytest.mark.parametrize("limit", [{"time_limit": 0}, {"time_limit": 0.3}, {"memory_limit": "500kB"}])
-def test_a_search_cut_short_claims_no_proof(limit):
-    scores = random_scores(0, 50, 60)
-    result = gpubn.search(naive.as_parent_sets(scores), **limit)
+@pytest.mark.parametrize("limit", [{"time_limit": 0}, {"time_limit": 0.3}, {"memory_limit": "1MB", "time_limit": 2}])
+@pytest.mark.parametrize("algorithm", ["exact", *SEARCHES])
+def test_a_search_cut_short_claims_no_proof(algorithm, limit):
+    scores = random_scores(0, 60, 100)
+    result = gpubn.search(naive.as_parent_sets(scores), algorithm=algorithm, **limit)
     check_graph(result, scores)
     assert not result.optimal
-    assert result.bound > gpubn.search(naive.as_parent_sets(scores), algorithm="auto").score
+    assert result.bound > gpubn.search(naive.as_parent_sets(scores), time_limit=0.5).score
     assert "Not proven" in str(result)
 
 
-@pytest.mark.parametrize("algorithm", ["exact", "astar", "greedy"])
+@pytest.mark.parametrize("kind", [gpubn.AStar, gpubn.DFBnB, gpubn.WeightedAStar])
+def test_a_full_memory_ends_a_search_with_a_true_bound(kind):
+    sets = naive.as_parent_sets(random_scores(0, 22, 100))
+    result = gpubn.search(sets, algorithm=kind(bound="simple"), memory_limit="600kB")
+    assert not result.optimal and result.nodes > 0
+    assert result.score <= gpubn.search(sets, algorithm="dp").score + 1e-9 < result.bound
+
+
+def test_the_trace_and_the_progress_show_both_ends_closing():
+    stages, sets = [], naive.as_parent_sets(random_scores(1, 30, 30))
+    result = pickle.loads(pickle.dumps(gpubn.search(sets, progress=lambda stage, done: stages.append((stage, done)))))
+    seconds, scores, bounds = np.array(result.trace).T
+    assert (np.diff(seconds) >= 0).all() and (np.diff(scores) > -1e-9).all() and (np.diff(bounds) < 1e-9).all()
+    assert scores[0] < scores[-1] == result.score and bounds[0] > bounds[-1] == result.bound
+    assert stages[0] == (f"Searching: score {scores[0]:,.2f}, bound {bounds[0]:,.2f}", 0)
+    assert stages[-1][1] == pytest.approx(1)
+    bound, score = result.plot_trace(Figure().subplots()).lines
+    assert bound.get_ydata() - score.get_ydata() == pytest.approx(bounds - scores, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (gpubn.AStar, {"bound": "tight"}),
+        (gpubn.DFBnB, {"pattern_size": 0}),
+        (gpubn.AStar, {"pattern_size": 3, "bound": "simple"}),
+        (gpubn.BFBnB, {"folder": "no/such/folder"}),
+        (gpubn.WeightedAStar, {"weights": [0.5]}),
+        (gpubn.WeightedAStar, {"weights": []}),
+        (gpubn.WeightedAStar, {"weights": 2}),
+    ],
+)
+def test_a_bad_option_of_a_search_is_named(kind, options):
+    with pytest.raises(gpubn.InputError, match=next(iter(options))):
+        kind(**options)
+
+
+@pytest.mark.parametrize("algorithm", ["exact", *SEARCHES, "greedy"])
 @pytest.mark.parametrize("forbidden", [-1e15, -1e20, -1e300])
 def test_a_vast_score_does_not_blur_the_rest(algorithm, forbidden):
     scores = [-1, -1.0004, -1, -1.0001, -1, forbidden]
@@ -135,7 +160,7 @@ def test_parent_sets_too_many_for_the_memory():
 
 
 def test_the_sweep_refuses_forty_variables():
-    with pytest.raises(gpubn.LimitError, match=r"40 variables needs about 8 TiB.*'astar'"):
+    with pytest.raises(gpubn.LimitError, match=r"40 variables needs about 2.48 TiB.*'astar'"):
         gpubn.search(naive.as_parent_sets(random_scores(0, 40, 5)), algorithm="dp")
 
 

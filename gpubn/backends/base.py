@@ -80,8 +80,33 @@ class Rows(ABC):
         return self.sum_rows(sets, priors, cell, budget), self.sum_rows(*self.table.pooled(sets, priors), cell, budget)
 
 
+NEVER = 2**61  # above any sum of costs. sweep.cu repeats it
+
+
+class Choices(NamedTuple):
+    """The families of a few variables, by child and then cheapest first. Each child's last has no parents."""
+
+    start: Ints  # of each child
+    parents: Ints  # as bits
+    cost: Ints
+    flip: int  # 0 if parents must come from the placed variables, and all ones if from the others
+
+
+class Sweep(ABC):
+    """For each set of placed variables, the least cost of placing the rest.
+
+    Sets that differ only in their `low` lowest bits form a block. Block `high` is row slot[high] of `total`.
+    """
+
+    total: Array
+
+    @abstractmethod
+    def fill(self, highs: Ints, budget: Budget) -> None:
+        """Solve some blocks, which have equally many bits. Those with one more are solved."""
+
+
 class Backend(ABC):
-    """An array namespace, and a way to hold rows. The defaults suit a device whose arrays act like NumPy's."""
+    """An array namespace, and ways to hold rows and to sweep. The defaults suit arrays that act like NumPy's."""
 
     name: str
     xp: Namespace
@@ -89,6 +114,7 @@ class Backend(ABC):
     costs: Costs
     slab_sets: int  # how many sets to handle at once, memory allowing
     block_supports: int  # and how many supports of the largest itemsets, for each worker
+    sweep_bits = 10  # `low` of a Sweep, which only the CPU may lower
 
     @property
     def device(self) -> int:
@@ -101,6 +127,9 @@ class Backend(ABC):
 
     @abstractmethod
     def load(self, table: Table) -> Rows: ...
+
+    @abstractmethod
+    def sweep(self, choices: Choices, low: int, slot: Ints, slots: int) -> Sweep: ...
 
     def memory(self, budget: Budget) -> int:
         """Bytes that work on the device may take."""

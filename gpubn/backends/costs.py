@@ -1,4 +1,4 @@
-"""Rough running times, in seconds, of the two ways to count. They pick the method and foretell a job's size."""
+"""Rough running times, in seconds, of the primitives. They pick the method and foretell a job's size."""
 
 from dataclasses import dataclass
 from math import comb
@@ -24,6 +24,7 @@ class Costs:
     cell: float  # one cell of a table, from supports
     set_row: float  # one row of one set's histogram
     family: float  # scoring and pruning one family
+    subset: float  # one subset in a sweep
     largest_itemset: int
     dense_cells: int | None = None  # beyond which a table is hashed or sorted; by default, as many as there are rows
     sparse_factor: float = 4  # and how much slower that is
@@ -81,4 +82,6 @@ def repeats_rows(table: Table) -> bool:
     return table.total <= MOST_REPEATS * table.n_rows
 
 
-CPU = CpuCosts(itemset_row=1.2e-12, itemset=2e-9, cell=1.5e-9, set_row=7e-10, family=1.5e-8, largest_itemset=24)
+CPU = CpuCosts(
+    itemset_row=1.2e-12, itemset=2e-9, cell=1.5e-9, set_row=7e-10, family=1.5e-8, subset=6e-9, largest_itemset=24
+)

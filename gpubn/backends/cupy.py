@@ -10,7 +10,7 @@ from typing import Any
 import cupy as cp
 import numpy as np
 
-from gpubn.backends.base import Backend, Cell, Rows, Supports
+from gpubn.backends.base import Backend, Cell, Choices, Rows, Supports, Sweep
 from gpubn.backends.costs import Costs
 from gpubn.backends.staircase import Staircase, staircase
 from gpubn.backends.table import Table
@@ -66,6 +66,7 @@ class CupyBackend(Backend):
             cell=3e-11,
             set_row=2e-12,
             family=2e-10,
+            subset=2e-10,
             largest_itemset=12,
             dense_cells=SHARED_BYTES // 8,
             sparse_factor=50,
@@ -82,6 +83,9 @@ class CupyBackend(Backend):
     def load(self, table: Table) -> Rows:
         return CupyRows(table, self)
 
+    def sweep(self, choices: Choices, low: int, slot: Ints, slots: int) -> Sweep:
+        return CupySweep(choices, slot, slots, self)
+
     def memory(self, budget: Budget) -> int:
         free = cp.cuda.runtime.memGetInfo()[0] + cp.get_default_memory_pool().free_bytes()
         return min(budget.memory, int(free) * 3 // 4)
@@ -92,6 +96,22 @@ class CupyBackend(Backend):
             yield
         except cp.cuda.memory.OutOfMemoryError as error:
             raise LimitError(f"the GPU's memory ran out ({error}); lower memory_limit or use backend='cpu'") from None
+
+
+class CupySweep(Sweep):
+    def __init__(self, choices: Choices, slot: Ints, slots: int, backend: CupyBackend) -> None:
+        low = backend.sweep_bits
+        self.total, self._step = cp.empty((slots, 1 << low), i64), int(LAUNCH_SECONDS / backend.costs.subset) >> low
+        halves = np.stack([choices.parents & (1 << low) - 1, choices.parents >> low], axis=1)
+        arrays = slot.astype(i32), choices.start.astype(i32), halves.astype(i32), choices.cost
+        self._arguments = *map(cp.asarray, arrays), i32(len(choices.start) - 1), i32(choices.flip), self.total
+
+    def fill(self, highs: Ints, budget: Budget) -> None:
+        for begin, end in spans(0, len(highs), self._step):
+            budget.check()
+            part = cp.asarray(highs[begin:end].astype(i32))
+            _launch("sweep", "sweep", (len(part),), self.total.shape[1], part, *self._arguments)
+            cp.cuda.get_current_stream().synchronize()
 
 
 class CupyRows(Rows):

@@ -10,7 +10,7 @@ import gpubn
 from gpubn.core.errors import InputError
 
 DataFile = Annotated[Path, Argument(help="A CSV file with a header of names, plain or gzipped.")]
-Algorithm = Annotated[str, Option(help="auto, exact, dp, astar or greedy.")]
+Algorithm = Annotated[str, Option(help="auto, exact, dp, astar, bfbnb, dfbnb, weighted-astar or greedy.")]
 Score = Annotated[str, Option(help="bic (or mdl), bdeu, k2, aic or loglik.")]
 Ess = Annotated[float | None, Option(help="BDeu's equivalent sample size; 1 by default.")]
 MaxParents = Annotated[int | None, Option(help="The most parents that a variable may have.")]

@@ -39,6 +39,7 @@ class Budget:
     memory: int  # bytes of working memory, beyond the data
     deadline: float = inf  # on the monotonic clock
     progress: Progress | None = None
+    began: float = field(default_factory=time.monotonic)
     stop: Ints = field(default_factory=lambda: np.zeros(1, np.int64))  # long kernels return once this is 1
 
     @classmethod

@@ -2,12 +2,26 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     import networkx as nx
+    from matplotlib.axes import Axes
 
 MOST_EDGES_SHOWN = 200
+
+
+class Moment(NamedTuple):
+    """Where a search stood, some seconds into the call."""
+
+    seconds: float
+    score: float
+    bound: float | None
+
+
+def proof_gap(score: float) -> float:
+    """The most that a bound may pass a score that it proves optimal."""
+    return max(1e-6, 1e-12 * abs(score))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -26,6 +40,9 @@ class Result:
         max_parents: The caller's cap, if any.
         own_cap: The cap that gpubn set itself, for want of work, time or memory, if any.
         states: Each variable's states, or None if the graph was found from scores alone.
+        constrained: Whether the caller gave constraints.
+        trace: The best score and the bound, each time that either moved.
+        nodes: How many nodes of the order graph were expanded.
     """
 
     dag: "nx.DiGraph"
@@ -38,17 +55,28 @@ class Result:
     max_parents: int | None = None
     own_cap: int | None = None
     states: dict[Hashable, list[Hashable]] | None = None
+    constrained: bool = False
+    trace: tuple[Moment, ...] = ()
+    nodes: int = 0
 
     @property
     def optimal(self) -> bool:
         """Whether no allowed graph is better, up to rounding."""
-        return self.bound is not None and self.bound - self.score <= max(1e-6, 1e-12 * abs(self.score))
+        return self.bound is not None and self.bound - self.score <= proof_gap(self.score)
+
+    def plot_trace(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the best score and the bound against time, on `ax` or a new figure."""
+        from gpubn.plotting.trace import plot_trace
+
+        return plot_trace(self.trace, ax)
 
     def _proof(self) -> str:
-        def capped(cap: int) -> str:
-            return f"graph with at most {cap} parent{'s' * (cap != 1)} per variable"
+        graph = "graph within the constraints" if self.constrained else "graph"
 
-        allowed = "graph" if self.max_parents is None else capped(self.max_parents)
+        def capped(cap: int) -> str:
+            return f"{graph} with at most {cap} parent{'s' * (cap != 1)} per variable"
+
+        allowed = graph if self.max_parents is None else capped(self.max_parents)
         if self.states is None:
             allowed = "graph made of the given parent sets"
         if self.optimal:

@@ -116,6 +116,13 @@ def poke(builder: Any, array: Any, at: Any, value: Any) -> None:
     builder.store(value, builder.gep(array, [at]))
 
 
+@_emits(types.none)
+def prefetch(builder: Any, array: Any, at: Any) -> None:
+    """Start to bring array[at] into the cache. Any position is safe."""
+    address, int32 = _address(builder, array, at, ir.IntType(8)), ir.IntType(32)
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, int32(0), int32(3), int32(1))
+
+
 @_emits(types.int64)
 def raised(builder: Any, flag: Any) -> Any:
     """flag[0], read afresh each time, since another thread sets it."""
@@ -141,6 +148,28 @@ def popcounts(builder: Any, vector: Any) -> Any:
 @_emits(_lanes)
 def least(builder: Any, left: Any, right: Any) -> Any:
     return _call(builder, "llvm.smin.v8i64", _VECTOR, left, right)
+
+
+@_emits(_lanes)
+def swap_ones(builder: Any, vector: Any) -> Any:
+    """Lane i takes the value of lane i ^ 1."""
+    return _shuffle(builder, vector, [lane ^ 1 for lane in range(LANES)])
+
+
+@_emits(_lanes)
+def swap_twos(builder: Any, vector: Any) -> Any:
+    return _shuffle(builder, vector, [lane ^ 2 for lane in range(LANES)])
+
+
+@_emits(_lanes)
+def swap_fours(builder: Any, vector: Any) -> Any:
+    return _shuffle(builder, vector, [lane ^ 4 for lane in range(LANES)])
+
+
+@_emits(types.int64)
+def lanes_below(builder: Any, left: Any, right: Any) -> Any:
+    """A bit for each lane: whether `left` is the smaller there, both read as unsigned."""
+    return builder.zext(builder.bitcast(builder.icmp_unsigned("<", left, right), ir.IntType(LANES)), _WORD)
 
 
 @_emits(types.int64)

@@ -1,6 +1,7 @@
 """Counts of a Dataset on a backend. Scores see only this."""
 
 from collections.abc import Callable
+from copy import copy
 from functools import partial
 from itertools import pairwise
 from math import comb
@@ -43,7 +44,15 @@ class Counter:
             loaded[place] = backend.load(self.table)
         self.data, self.backend, self.budget = data, backend, budget
         self._rows = loaded[place]
+        self.columns = np.arange(len(self.table.arity), dtype=np.int32)  # of the data, that the table holds
         self._supports: list[Array] = []  # of all itemsets of 1, 2, ... items
+
+    def of_columns(self, columns: Ints) -> "Counter":
+        """A counter of a copy of some columns, whose supports are fewer."""
+        counter, table = copy(self), self.table
+        counter.table = Table(table.codes[columns], table.counts, table.arity[columns], table.name_rank[columns])
+        counter.columns, counter._rows, counter._supports = self.columns[columns], self.backend.load(counter.table), []
+        return counter
 
     def prepare(self, plan: Plan) -> None:
         """Announce the counting that is to come."""
@@ -72,14 +81,15 @@ class Counter:
         if shared.any():
             both = zip((sets[shared], priors[shared]), table.pooled(sets[shared], priors[shared]), strict=True)
             some, prior = map(np.concatenate, both)
-            sums[:, shared] = self._sums_from_supports(some, prior, cell).reshape(2, -1)
+            sums[:, shared] = self.sums_from_supports(some, prior, cell).reshape(2, -1)
         self.prepare(Plan(False, float(costs.histograms(table, cells[~shared]).sum())))
         rest = np.flatnonzero(~shared)
         for part in (rest[at] for at in self._batches(sets[rest])):
             sums[:, part] = self._rows.sum_families(sets[part], priors[part], cell, self.budget)
         return sums
 
-    def _sums_from_supports(self, sets: Ints, priors: Floats, cell: Cell) -> Ints:
+    def sums_from_supports(self, sets: Ints, priors: Floats, cell: Cell) -> Ints:
+        """`sums`, where a batch holds so many of all the sets that counting every support is quicker."""
         backend, sums = self.backend, np.empty(len(sets), np.int64)
         positions = np.sort(np.append(np.argsort(self.table.items.columns), -1).astype(np.int32)[sets])
         sizes = np.count_nonzero(positions >= 0, axis=1)
@@ -104,23 +114,29 @@ class Counter:
         step = max(min(BATCH, self.budget.memory // (256 * sets.shape[1])), 1)
         return [slice(*span) for span in spans(0, len(sets), step)]
 
-    def plan(self, size: int, sets: float, cells: Floats, wanted: float, known: int | None = None) -> Plan:
+    def plan(
+        self, size: int, sets: float, cells: Floats, wanted: float, sharers: int, known: int | None = None
+    ) -> Plan:
         """How this backend should count sets of one size, with the supports up to `known` or those now at hand."""
-        known = len(self._supports) if known is None else known
-        return plan(
-            self._rows.table, self.backend.costs, self.backend.memory(self.budget), size, sets, cells, wanted, known
-        )
+        known, memory = len(self._supports) if known is None else known, self.backend.memory(self.budget)
+        return plan(self._rows.table, self.backend.costs, memory, size, sets, cells, wanted, sharers, known)
+
+    def keep_supports(self, size: int) -> None:
+        """Count and hold the supports of all itemsets up to a size."""
+        while len(self._supports) < size:
+            self._supports.append(self._rows.supports(len(self._supports) + 1, 0, self.table.items.count, self.budget))
 
     def blocks(self, size: int, n_positions: int) -> list[tuple[int, int, Callable[[], Supports]]]:
         """Ranges of positions, each with a call that counts the supports for the sets of `size` that end in it."""
         backend, first, count = self.backend, self.table.items.first, self.table.items.count
-        while len(self._supports) < size - 1:
-            self._supports.append(self._rows.supports(len(self._supports) + 1, 0, count, self.budget))
+        self.keep_supports(size - 1)
         lengths = [comb(count, k) for k in range(size)]
         total = backend.upload(np.array([self.table.total]))
         spare = backend.upload(np.zeros(8, np.int64))  # the CPU reads whole vectors
         smaller = backend.join([total, *self._supports[: size - 1], spare], [*lengths, 8])
         starts, ranks = np.cumsum([0, *lengths[:-1]]), binomials(count, size)[size][first]
+        if len(self._supports) >= size:
+            return [(0, n_positions, lambda: Supports(smaller, starts, self._supports[size - 1], 0))]
 
         def supports(low: int, high: int) -> Supports:
             block = self._rows.supports(size, int(first[low]), int(first[high]), self.budget)

@@ -10,6 +10,7 @@ from gpubn.backends.table import Table
 from gpubn.core.arrays import Floats, Ints
 
 MOST_CELLS = 1 << 22  # in a table that is built from supports
+ALONE = 6  # times the cost of a cell, for a table with no neighbour to share the work
 
 
 @dataclass(frozen=True)
@@ -28,24 +29,34 @@ def _fits(table: Table, costs: Costs, memory: float, size: int) -> bool:
 
 
 def plan(
-    table: Table, costs: Costs, memory: float, size: int, sets: float, cells: Floats, wanted: float, known: int
+    table: Table,
+    costs: Costs,
+    memory: float,
+    size: int,
+    sets: float,
+    cells: Floats,
+    wanted: float,
+    sharers: int,
+    known: int,
 ) -> Plan:
     """The quicker way to count the share `wanted` of some `sets`, of which `cells` is a sample of table sizes.
 
-    `known` is the largest size of itemset whose supports are at hand.
+    With no `sharers` the sets run through all the table's, and take their supports a block at a time. Otherwise they
+    are scattered, and so many batches share supports that are held whole. `known` is the largest size of itemset whose
+    supports are at hand.
     """
     scoring = sets * size * costs.family + 5e-4
     by_rows = sets * wanted * (float(costs.histograms(table, cells).mean()) + 5e-8 * size)
     by_supports = inf
-    if _fits(table, costs, memory, size):
-        by_supports = sets * float(cells.mean()) * costs.cell * (1 + size / 8)
-        by_supports += sum(costs.supports(table, k) for k in range(known + 1, size + 1))
+    if _fits(table, costs, memory - 32 * ways(table.items.count, size) * bool(sharers), size):
+        by_supports = sets * float(cells.mean()) * costs.cell * (ALONE * wanted if sharers else 1 + size / 8)
+        by_supports += sum(costs.supports(table, k) for k in range(known + 1, size + 1)) / max(sharers, 1)
     return Plan(by_supports < by_rows, scoring + min(by_rows, by_supports))
 
 
 def shared_size(table: Table, costs: Costs, memory: float, sizes: Ints, cells: Floats) -> int:
     """Up to what size a batch has so many of all the sets that counting every support is quicker, or 0."""
-    alone = 6 * costs.cell * np.minimum(cells, MOST_CELLS)  # with no neighbour to share the work
+    alone = ALONE * costs.cell * np.minimum(cells, MOST_CELLS)
     savings = np.bincount(sizes, costs.histograms(table, cells) - alone)
     best, most, saved = 0, costs.setup, 0.0
     for size in range(1, len(savings)):

@@ -2,21 +2,72 @@
 
 from collections.abc import Hashable
 from heapq import heappop, heappush
+from itertools import combinations
 from typing import Any
 
 import networkx as nx
+import numpy as np
 
 from gpubn.core.errors import InputError, listed
 from gpubn.core.schema import label_key
+from gpubn.graph.constraints import Constraints, Rules, as_rules
 from gpubn.graph.dags import as_dag, as_digraph, digraph
 
 
-def cpdag(dag: Any) -> nx.DiGraph:
+def cpdag(dag: Any, constraints: Constraints | None = None) -> nx.DiGraph:
     """The equivalence class of a DAG: an edge keeps its direction only if every equivalent DAG agrees.
 
-    This is Chickering's labelling of edges, which settles all the edges into a node from its latest parent.
+    With constraints, only the equivalent DAGs that comply with them count.
     """
     graph = as_dag(dag)
+    return equivalence_class(graph, as_rules(constraints, list(graph)))
+
+
+def equivalence_class(dag: nx.DiGraph, rules: Rules | None) -> nx.DiGraph:
+    """`rules` number the nodes in the DAG's own order."""
+    graph = _essential(dag)
+    if rules is not None:
+        edges = nx.to_numpy_array(dag, dtype=bool, weight=None)
+        if (edges & ~rules.allowed).any() or (rules.required & ~edges).any():
+            raise InputError("the graph does not comply with the constraints")
+        nodes = list(dag)
+        graph.remove_edges_from(
+            (nodes[child], nodes[parent]) for parent, child in np.argwhere(edges & ~rules.allowed.T)
+        )
+        apply_meek_rules(graph)
+    return graph
+
+
+def apply_meek_rules(pdag: nx.DiGraph) -> None:
+    """Direct, in place, each undirected edge whose other direction would force a cycle or a new v-structure."""
+    into, out = pdag.pred, pdag.succ
+
+    def parents(node: Hashable) -> set[Hashable]:
+        return into[node].keys() - out[node].keys()
+
+    def apart(first: Hashable, second: Hashable) -> bool:
+        return first != second and second not in into[first] and second not in out[first]
+
+    def forced(tail: Hashable, head: Hashable) -> bool:
+        neighbours, above = into[tail].keys() & out[tail].keys(), parents(head)
+        return (
+            any(apart(other, head) for other in parents(tail))
+            or any(tail in parents(other) for other in above)
+            or any(apart(*pair) for pair in combinations(neighbours & above, 2))
+            or any(apart(far, head) for near in above if not apart(near, tail) for far in parents(near) & neighbours)
+        )
+
+    waiting = dict.fromkeys(pdag)
+    while waiting:
+        tail, _ = waiting.popitem()
+        for head in [other for other in out[tail] if other in into[tail]]:
+            if forced(tail, head):
+                pdag.remove_edge(head, tail)
+                waiting |= dict.fromkeys([head, *into[head], *out[head], *into[tail], *out[tail], tail])
+
+
+def _essential(graph: nx.DiGraph) -> nx.DiGraph:
+    """Chickering's labelling of edges, which settles all the edges into a node from its latest parent."""
     place = {node: at for at, node in enumerate(nx.topological_sort(graph))}
     parents = {node: set(graph.pred[node]) for node in place}
     compelled: dict[Hashable, set[Hashable]] = {}

@@ -18,8 +18,8 @@ from gpubn.core.schema import Schema, as_list, repeated
 from gpubn.counting.counter import Counter
 from gpubn.data.dataset import Dataset
 from gpubn.graph import as_dag
-from gpubn.scoring.deepening import score_all
-from gpubn.scoring.lattice import Lattice
+from gpubn.graph.constraints import Constraints, as_rules
+from gpubn.scoring.deepening import Lattices
 from gpubn.scoring.parent_sets import ParentSets
 from gpubn.scoring.scorer import Scorer
 from gpubn.scoring.scores import Score, as_score
@@ -105,22 +105,23 @@ def parent_sets(
     *,
     score: str | Score = "bic",
     max_parents: int | None = None,
+    constraints: Constraints | None = None,
     prune: bool = True,
     backend: str | None = None,
     threads: int | None = None,
     memory_limit: float | str | None = None,
     progress: Progress | None = None,
 ) -> ParentSets:
-    """Score every parent set of at most `max_parents` for every variable.
+    """Score every parent set of at most `max_parents` that the constraints allow, for every variable.
 
-    Pruning keeps only the sets that beat all of their subsets, which loses no best graph. Work beyond the limits
-    raises LimitError, with a cap that would do.
+    Pruning keeps only the sets that beat all of their allowed subsets, which loses no best graph. Work beyond the
+    limits raises LimitError, with a cap that would do.
     """
     score, cap = as_score(score), as_cap(max_parents)
     with counting(data, backend, Budget.of(threads, memory_limit, progress=progress)) as counter:
-        lattice = Lattice(Scorer(counter, score), prune)
-        score_all(lattice, cap)
-        return lattice.parent_sets()[0]
+        lattices = Lattices(counter, score, as_rules(constraints, counter.data.names, cap), cap, prune)
+        lattices.score_all()
+        return lattices.parent_sets()[0]
 
 
 def _family_sets(schema: Schema, families: Iterable[Any]) -> Ints:

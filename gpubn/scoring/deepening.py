@@ -1,137 +1,118 @@
-"""How deep the lattice goes: all the way or not at all, or as far as a budget of work allows."""
+"""How deep the lattices go: all the way or not at all, or as far as a budget of work allows."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from math import inf
 
 import numpy as np
 
-from gpubn.backends.costs import CPU, ways
-from gpubn.core.budget import OutOfTime, show_bytes
+from gpubn.backends.costs import CPU
+from gpubn.core.budget import OutOfTime
 from gpubn.core.errors import LimitError
+from gpubn.counting.counter import Counter
 from gpubn.counting.plan import plan
+from gpubn.graph.constraints import Rules
+from gpubn.scoring.forecast import UNCAPPED_SECONDS, Step, forecast, obstacle
 from gpubn.scoring.lattice import Lattice, Outlook
-from gpubn.scoring.parent_sets import gathering_bytes
-from gpubn.scoring.pruning import prospects
-from gpubn.scoring.scores import LogLikelihood
+from gpubn.scoring.parent_sets import ParentSets, gathering_bytes
+from gpubn.scoring.scopes import scopes
+from gpubn.scoring.scores import Score
 
-UNCAPPED_SECONDS = 120.0  # estimated on the hardware at hand
 CAPPED_SECONDS = 6 * 3600.0
-CHAINS = 48  # random families that are followed to foretell how fast pruning will close the rest
 MOST_KEPT = 4e6  # sets that a budgeted lattice holds in order to go deeper
 REFERENCE_MEMORY = 4 << 30
 
 
-def score_all(lattice: Lattice, cap: int | None) -> None:
-    """Score every parent set within the cap, or raise LimitError: at once if that can be foreseen."""
-    deepest = _deepest(lattice, cap)
-    allowed = UNCAPPED_SECONDS if cap is None else CAPPED_SECONDS
-    if _obstacle(lattice, _forecast(lattice, deepest, probe=False), deepest, allowed):
-        _tighten(lattice, deepest)
-        if obstacle := _obstacle(lattice, _forecast(lattice, deepest, probe=lattice.prune), deepest, allowed):
-            raise obstacle
-    while not _done(lattice, deepest):
-        outlook = _outlook(lattice, deepest)
-        if obstacle := _obstacle(lattice, iter([outlook]), deepest, 2 * allowed):  # the forecast is only a sample
-            raise obstacle
-        lattice.deepen(outlook, last=outlook.size > deepest)
+class Lattices:
+    """The surviving families with up to `depth` parents, at first none. A child with required parents has them in
+    every family, and from the first step on may have one more."""
+
+    def __init__(
+        self, counter: Counter, score: Score, rules: Rules | None, cap: int | None, prune: bool = True
+    ) -> None:
+        self.counter, self.cap = counter, cap
+        self._all = [Lattice(scope, score, prune) for scope in scopes(counter, rules, cap)]
+        self._found = [[part for lattice in self._all for part in lattice.first]]
+
+    @property
+    def depth(self) -> int:
+        return len(self._found) - 1
+
+    @property
+    def done(self) -> bool:
+        """Whether every parent set within the cap is covered."""
+        return not self._unfinished()
+
+    def parent_sets(self, most: float = inf) -> tuple[ParentSets, int]:
+        """What was found and its depth. Only the smallest sizes are given if all would be over `most` families."""
+        levels = self._found[: max(int(np.searchsorted(np.cumsum(self._survivors()), most, side="right")), 1)]
+        backend, parts = self.counter.backend, [part for parts in levels for part in parts]
+        with backend.scope():
+            return ParentSets.gather(backend.ragged, self.counter.data.schema.names, parts), len(levels) - 1
+
+    def score_all(self) -> None:
+        """Score every parent set within the cap, or raise LimitError: at once if that can be foreseen."""
+        allowed, lattices = UNCAPPED_SECONDS if self.cap is None else CAPPED_SECONDS, self._unfinished()
+        if obstacle(forecast(lattices, probe=False), self.depth, allowed):
+            for lattice, deepest in lattices:
+                _tighten(lattice, deepest)
+            if error := obstacle(forecast(lattices, probe=True), self.depth, allowed):
+                raise error
+        while not self.done:
+            step = self._next_step()
+            if error := obstacle([step], self.depth, 2 * allowed):  # the forecast is only a sample
+                raise error
+            self._take(step, last=False)
+
+    def score_within(self, work: float = inf, most_families: float = inf) -> None:
+        """Go as deep as time, memory and `work` allow.
+
+        Work is in estimated seconds of a reference core, whatever the hardware, so that the depth is the same anywhere.
+        It also stops where the next size looks set to leave over `most_families`, which would swamp the search.
+        """
+        with suppress(OutOfTime, LimitError):
+            crowded = False
+            while not self.done and not crowded:
+                step, (*_, before, latest) = self._next_step(), [0, *self._survivors()]
+                work -= sum(_reference_seconds(lattice, outlook) for lattice, outlook, _ in step)
+                if self.depth and (work < 0 or latest * min(latest / max(before, 1), 4) > most_families):
+                    return
+                kept = [outlook for _, outlook, final in step if not final]
+                crowded = sum(outlook.kept_bytes for outlook in kept) > self.counter.backend.memory(self.counter.budget)
+                crowded |= work < inf and sum(outlook.sets * outlook.wanted for outlook in kept) > MOST_KEPT
+                self._take(step, crowded)
+
+    def _survivors(self) -> list[int]:
+        return [sum(len(part.child) for part in parts) for parts in self._found]
+
+    def _unfinished(self) -> list[tuple[Lattice, int]]:
+        """With the depth at which each will be finished."""
+        cap = inf if self.cap is None else self.cap
+        deepest = [(each, int(min(cap - len(each.given), len(each.columns) - 1))) for each in self._all]
+        return [(lattice, depth) for lattice, depth in deepest if not lattice.exhausted and lattice.depth < depth]
+
+    def _next_step(self) -> Step:
+        step = []
+        for lattice, deepest in self._unfinished():
+            if lattice.depth < max(self.depth + 1 - len(lattice.given), 1):
+                if lattice.depth == 3:
+                    _tighten(lattice, deepest)
+                step.append((lattice, lattice.outlook(), lattice.depth + 1 == deepest))
+        return step
+
+    def _take(self, step: Step, last: bool) -> None:
+        held, found = sum(gathering_bytes(*part.parents.shape) for parts in self._found for part in parts), []
+        for lattice, outlook, final in step:
+            found += (parts := lattice.deepen(outlook, last or final, held))
+            held += sum(gathering_bytes(*part.parents.shape) for part in parts)
+        self._found.append(found)
 
 
-def score_within(lattice: Lattice, cap: int | None, work: float = inf, most_families: float = inf) -> bool:
-    """Go as deep as time, memory and `work` allow, and say whether that covered every parent set within the cap.
-
-    Work is in estimated seconds of a reference core, whatever the hardware, so that the depth is the same anywhere.
-    It also stops where the next size looks set to leave over `most_families`, which would swamp the search.
-    """
-    deepest, table = _deepest(lattice, cap), lattice.counter.table
-    with suppress(OutOfTime, LimitError):
-        while not _done(lattice, deepest):
-            outlook = _outlook(lattice, deepest)
-            size, sets = outlook.size, outlook.sets
-            work -= plan(table, CPU, REFERENCE_MEMORY, size, sets, outlook.cells, outlook.wanted, size - 1).seconds
-            *_, before, latest = lattice.survivors
-            if size > 2 and (work < 0 or latest * min(latest / max(before, 1), 4) > most_families):
-                return False
-            crowded = outlook.kept_bytes > lattice.backend.memory(lattice.budget) or (
-                work < inf and sets * outlook.wanted > MOST_KEPT
-            )
-            lattice.deepen(outlook, last=size > deepest or crowded)
-            if crowded:
-                break
-    return _done(lattice, deepest)
-
-
-def _deepest(lattice: Lattice, cap: int | None) -> int:
-    return len(lattice.columns) - 1 if cap is None else min(cap, len(lattice.columns) - 1)
-
-
-def _done(lattice: Lattice, deepest: int) -> bool:
-    return lattice.exhausted or lattice.depth >= deepest
-
-
-def _outlook(lattice: Lattice, deepest: int) -> Outlook:
-    if lattice.depth == 3:
-        _tighten(lattice, deepest)
-    return lattice.outlook()
+def _reference_seconds(lattice: Lattice, outlook: Outlook) -> float:
+    size, sizes = outlook.size + len(lattice.given), (outlook.sets, outlook.cells, outlook.wanted)
+    return plan(lattice.counter.table, CPU, REFERENCE_MEMORY, size, *sizes, lattice.sharers, size - 1).seconds
 
 
 def _tighten(lattice: Lattice, deepest: int) -> None:
     """Only a deep lattice repays it, and only with few variables: given many, every row stands alone."""
     if lattice.prune and deepest > 5 and len(lattice.columns) <= 32 and not lattice.variables.ceiling.any():
         lattice.tighten()
-
-
-def _forecast(lattice: Lattice, deepest: int, probe: bool) -> Iterator[Outlook]:
-    """The sizes to come: all their sets or, probing, the share that is still open along some random chains."""
-    n, scorer, variables = len(lattice.columns), lattice.scorer, lattice.variables
-    chains = np.argsort(np.random.default_rng(0).random((CHAINS, n)))  # a child, then one parent after another
-    best, is_open = np.full(CHAINS, -inf), np.ones(CHAINS, bool)
-
-    def scored(members: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        sets, child, cells = lattice.columns[members], members[:, -1], variables.arity[members].prod(axis=1)
-        score = scorer.families(sets)
-        occupied = scorer.counter.sums(sets, np.ones(len(sets)), scorer.occupied) if scorer.occupied else None
-        child_facts = variables.arity[child], variables.ceiling[child]
-        return score, *prospects(np, scorer.formula, *child_facts, cells, score, occupied)
-
-    for size in range(1, deepest + 2):
-        members = chains[is_open, :size]
-        yield Outlook(size, ways(n, size) * is_open.mean(), variables.arity[members].prod(axis=1), 1.0)
-        if probe and size <= deepest:
-            score, ceiling, _ = scored(np.roll(members, -1, axis=1))
-            best[is_open] = np.maximum(best[is_open], score)
-            slack = scored(members[:, 1:])[2] if size > 1 else inf
-            is_open[is_open] = (best[is_open] < ceiling) & (slack > variables.arity[members[:, 0]] - 1)
-            if not is_open.any():
-                return
-
-
-def _obstacle(lattice: Lattice, outlooks: Iterator[Outlook], deepest: int, allowed: float) -> LimitError | None:
-    """Why these sizes cannot be scored, if they cannot, with a cap that would do."""
-    memory, seconds, output = lattice.backend.memory(lattice.budget), 0.0, 0.0
-    would_do = max(lattice.depth, 0)
-    all_survive = not lattice.prune or lattice.scorer.score == LogLikelihood()  # more parents always fit better
-    for outlook in outlooks:
-        parents = outlook.size - 1
-        way = lattice.counter.plan(outlook.size, outlook.sets, outlook.cells, outlook.wanted, parents)
-        seconds += way.seconds / lattice.backend.workers(lattice.budget)
-        output += gathering_bytes(outlook.sets * outlook.size, parents) if all_survive else 0
-        if seconds > allowed:
-            cause = f"take about {_show_seconds(seconds)}, and the limit is {_show_seconds(allowed)}"
-        elif (size := output + outlook.kept_bytes * (parents < deepest)) > memory:
-            cause = f"need about {show_bytes(size)} of memory, and the limit is {show_bytes(memory)}"
-        else:
-            cause = ""
-        if seconds <= UNCAPPED_SECONDS and output <= memory:
-            would_do = parents
-        if cause:
-            reach = f"{parents} parents" if parents == deepest else f"{parents} parents, and then more,"
-            return LimitError(f"scoring the sets of up to {reach} would {cause}; max_parents={would_do} would do")
-    return None
-
-
-def _show_seconds(seconds: float) -> str:
-    for unit, length in (("years", 3.15e7), ("days", 86400), ("hours", 3600), ("minutes", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds / length:.3g} {unit}"
-    return f"{seconds:.3g} seconds"

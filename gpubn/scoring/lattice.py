@@ -4,17 +4,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from math import inf
+from typing import TypeVar
 
 import numpy as np
 
 from gpubn.backends.base import Cell, Supports
-from gpubn.core.arrays import Array, Floats, spans, to_host
+from gpubn.core.arrays import Array, Floats, Ints, spans, to_host
 from gpubn.counting.plan import Plan
 from gpubn.scoring import pruning
 from gpubn.scoring.levels import Scored, empty_level, families, next_level
-from gpubn.scoring.parent_sets import Families, ParentSets, gathering_bytes
+from gpubn.scoring.parent_sets import Families, gathering_bytes
 from gpubn.scoring.pruning import Level, Slab, Variables
+from gpubn.scoring.scopes import Scope
 from gpubn.scoring.scorer import Scorer
+from gpubn.scoring.scores import Score
 
 SAMPLED_SETS = 256
 
@@ -35,73 +38,114 @@ class Outlook:
 
 
 Outcome = tuple[Families, Scored | None]
+Sums = Callable[[Ints, Floats, Cell], Ints]
+Arrays = TypeVar("Arrays", Level, Variables)
+
+
+def _moved(arrays: Arrays, move: Callable[[Array], Array]) -> Arrays:
+    return type(arrays)(*(None if array is None else move(array) for array in arrays))
 
 
 class Lattice:
-    """The surviving families with up to `depth` parents, at first none, and what it takes to go deeper."""
+    """The families of a scope with up to `depth` parents beyond the given ones, and what it takes to go deeper."""
 
-    def __init__(self, scorer: Scorer, prune: bool = True) -> None:
-        self.scorer, self.counter, self.prune = scorer, scorer.counter, prune
-        self.backend, self.budget = scorer.counter.backend, scorer.counter.budget
-        table = self.counter.table
-        # A constant never helps as a parent and scores 0 with any, so pruning leaves it just the empty set.
-        self.columns = table.items.columns[: np.count_nonzero(table.arity > 1) if prune else None].astype(np.int32)
-        arity = table.arity[self.columns]
+    def __init__(self, scope: Scope, score: Score, prune: bool) -> None:
+        self.counter, self.given, self.prune = scope.counter, scope.given, prune
+        self.scorer = scorer = Scorer(scope.counter, score)
+        self.backend, self.budget, table = scope.counter.backend, scope.counter.budget, scope.counter.table
+        self.xp = xp = self.backend.ragged
+        # A constant never helps as a parent and scores 0 with any, so pruning leaves it just the given parents.
+        ranked, varies = table.items.columns.astype(np.int32), (table.arity > 1) | (not prune)
+        needed = scope.children if scope.allowed is None else scope.children | scope.allowed.any(axis=1)
+        self.columns, constants = ranked[(needed & varies)[ranked]], np.flatnonzero(scope.children & ~varies)
+        self.sharers = 0 if len(self.columns) == np.count_nonzero(varies) and not len(self.given) else scope.sharers
+        self.is_child, arity = scope.children[self.columns], table.arity[self.columns]
         self._child_arities = np.unique(arity) if scorer.by_child_arity else arity[:0]
         kind = np.searchsorted(self._child_arities, arity)
-        self.variables = Variables(arity.astype(np.float64), kind, np.zeros(len(arity)))
-        self.xp = xp = self.backend.ragged
-        self._columns, constants = xp.asarray(self.columns), table.items.columns[len(self.columns) :]
-        alone = constants.astype(np.int32), np.zeros((len(constants), 0), np.int32), np.zeros(len(constants))
-        self.found = [[Families(*map(xp.asarray, alone))]]
-        self.depth, self.exhausted = -1, len(self.columns) == 0
-        priors = scorer.formula.priors(np.ones(1)) * (self._child_arities if len(self._child_arities) else 1)
-        potentials = scorer.formula.potentials(np, self.counter.empty_sums(priors, scorer.cell), np.ones(1))
-        self._level = empty_level(xp, xp.asarray(potentials))
-        if not self.exhausted:
-            self.deepen(Outlook(1, len(arity), self.variables.arity, 1.0), last=False)
+        self.variables = Variables(arity.astype(np.float64), kind, np.zeros(len(arity)), *self._limits(scope))
+        self._names, self._given_names = (
+            xp.asarray(scope.counter.columns[each]) for each in (self.columns, self.given)
+        )
+        self.first = [
+            self._families(
+                xp.asarray(scope.counter.columns[constants][None]), *(xp.zeros(len(constants), t) for t in (int, float))
+            )
+        ]
+        self.depth, self.exhausted = -1, not self.is_child.any()
+        if self.exhausted:
+            return
+        self.given_cells = table.cells(self.given[None])
+        priors = scorer.formula.priors(self.given_cells) * (self._child_arities if len(self._child_arities) else 1)
+        if len(self.given):
+            scorer.families(self.with_given(self.columns[self.is_child, None]))  # which refuses a vast table
+            sums = self.counter.sums(np.tile(self.given, (len(priors), 1)), priors, scorer.cell)
+        else:
+            sums = self.counter.empty_sums(priors, scorer.cell)
+        self._level = empty_level(xp, xp.asarray(scorer.formula.potentials(np, sums, self.given_cells)))
+        self.first += self.deepen(Outlook(1, len(arity), self.variables.arity * self.given_cells, 1.0), False, 0)
 
-    @property
-    def survivors(self) -> list[int]:
-        """How many families were found for the constants, and then with each number of parents."""
-        return [sum(len(part.child) for part in parts) for parts in self.found]
+    def _limits(self, scope: Scope) -> tuple[Array, ...]:
+        if scope.allowed is None:
+            return ()
+        allowed = np.zeros((len(self.columns),) * 2, bool)
+        allowed[:, self.is_child] = scope.allowed[
+            np.ix_(self.columns, np.cumsum(scope.children)[self.columns[self.is_child]] - 1)
+        ]
+        serves = np.zeros(len(allowed), np.int64)
+        kinds: dict[bytes, int] = {}
+        for parents in np.ascontiguousarray(allowed.T[self.is_child]):
+            serves[parents] |= 1 << kinds.setdefault(parents.tobytes(), len(kinds)) % 63
+        return allowed, serves
 
-    def parent_sets(self, most: float = inf) -> tuple[ParentSets, int]:
-        """What was found and its depth. Only the smallest sizes are given if all would be over `most` families."""
-        counts = np.cumsum(self.survivors)
-        levels = self.found[: max(int(np.searchsorted(counts, most, side="right")), 2)]
-        parts = [part for parts in levels for part in parts]
-        with self.backend.scope():
-            return ParentSets.gather(self.xp, self.counter.data.schema.names, parts), len(levels) - 2
+    def with_given(self, sets: Ints) -> Ints:
+        return np.ascontiguousarray(np.hstack([np.tile(self.given, (len(sets), 1)), sets]))
+
+    def _families(self, members: Array, place: Array, score: Array) -> Families:
+        """From [member, family], as columns of the data, and the place of each family's child."""
+        given = self._given_names[:, None] + self.xp.zeros(len(place), np.int32)
+        return families(self.xp, self.xp.concatenate([members, given]) if len(given) else members, place, score)
 
     def tighten(self) -> None:
         """Bound each variable by its likelihood given all the others, which closes deep families sooner."""
-        self.variables = self.variables._replace(ceiling=self.scorer.best_likelihoods(self.columns))
+        ceilings = self.scorer.best_likelihoods(np.append(self.columns, self.given))
+        self.variables = self.variables._replace(ceiling=ceilings[: len(self.columns)])
+
+    def plan(self, outlook: Outlook, known: int | None = None) -> Plan:
+        size = outlook.size + len(self.given)
+        return self.counter.plan(size, outlook.sets, outlook.cells, outlook.wanted, self.sharers, known)
+
+    @property
+    def _drops_sets(self) -> bool:
+        return self.prune or self.variables.allowed is not None
 
     def outlook(self) -> Outlook:
         xp, level, sets = self.xp, self._level, int(self._level.start[-1])
         numbers = xp.asarray(np.arange(min(sets, SAMPLED_SETS)) * sets // min(sets, SAMPLED_SETS))
-        variables = Variables(*map(xp.asarray, self.variables))
+        variables = _moved(self.variables, xp.asarray)
         slab = pruning.join(xp, level, variables, numbers, xp.searchsorted(level.start, numbers, side="right") - 1)
         wanted = to_host(pruning.wanted(xp, slab, level, variables, self.scorer.formula, last=False))
-        share = (np.count_nonzero(wanted) + 1) / (len(wanted) + 1) if self.prune else 1
+        share = (np.count_nonzero(wanted) + 1) / (len(wanted) + 1) if self._drops_sets else 1
         return Outlook(self.depth + 2, sets, to_host(slab.cells), share)
 
-    def deepen(self, outlook: Outlook, last: bool) -> None:
-        """Score the families with one more parent. After a `last` step the lattice can go no further."""
+    def deepen(self, outlook: Outlook, last: bool, held: float) -> list[Families]:
+        """The survivors with one more parent, beside `held` bytes of others. After a `last` step it goes no further."""
         backend, budget, size = self.backend, self.budget, outlook.size
-        plan = self.counter.plan(size, outlook.sets, outlook.cells, outlook.wanted)
+        plan, parents, done = self.plan(outlook), size - 1 + len(self.given), 0
         self.counter.prepare(plan)
-        level = Level(*(None if array is None else backend.upload(array) for array in self._level))
-        variables, step = Variables(*map(backend.upload, self.variables)), self._slab_length(size)
-        held, done = sum(gathering_bytes(*part.parents.shape) for parts in self.found for part in parts), 0
+        if plan.from_supports and self.sharers:
+            self.counter.keep_supports(parents + 1)
+        level, variables = _moved(self._level, backend.upload), _moved(self.variables, backend.upload)
+        step, sums = (
+            self._slab_length(size),
+            self.counter.sums_from_supports if plan.from_supports else self.counter.sums,
+        )
 
         def do_slab(supports: Supports | None, span: tuple[int, int]) -> Outcome:
             nonlocal held, done
-            outcome = self._score_slab(level, variables, span, supports, last)
+            outcome = self._score_slab(level, variables, span, supports, sums, last)
             held, done = held + gathering_bytes(*outcome[0].parents.shape), done + span[1] - span[0]
-            budget.require(held, f"keeping the sets of {size - 1} parents", "lower max_parents or raise memory_limit")
-            budget.report(f"Scoring {size - 1} parent{'s' * (size != 2)}", done / outlook.sets)
+            budget.require(held, f"keeping the sets of {parents} parents", "lower max_parents or raise memory_limit")
+            budget.report(f"Scoring {parents} parent{'s' * (parents != 1)}", done / outlook.sets)
             return outcome
 
         def do_block(block: tuple[int, int, Callable[[], Supports | None]]) -> list[Outcome]:
@@ -121,9 +165,9 @@ class Lattice:
         if not last:
             copying = outlook.sets * outlook.wanted * 5e-8 if self.xp is np else 0
             self._level = next_level(self.xp, self._level, [slab for _, slab in outcomes if slab], budget, copying)
-        self.found.append([found for found, _ in outcomes])
         self.depth += 1
         self.exhausted = size == len(self.columns) or (not last and self._is_closed())
+        return [found for found, _ in outcomes]
 
     def _is_closed(self) -> bool:
         return int(self._level.start[-1]) == 0 or bool((self._level.best == inf).all())
@@ -134,7 +178,7 @@ class Lattice:
 
     def _blocks(self, outlook: Outlook, plan: Plan) -> list[tuple[int, int, Callable[[], Supports | None]]]:
         """Ranges of candidates, each with a call for its supports if they are counted that way."""
-        if not plan.from_supports:
+        if not plan.from_supports or self.sharers:
             return [(0, int(outlook.sets), lambda: None)]
         starts = np.arange(len(self.columns) + 1)  # of the candidates that end in each position
         if outlook.size > 1:
@@ -144,17 +188,27 @@ class Lattice:
         return [(int(starts[low]), int(starts[high]), call) for low, high, call in blocks if starts[low] < starts[high]]
 
     def _score_slab(
-        self, level: Level, variables: Variables, span: tuple[int, int], supports: Supports | None, last: bool
+        self,
+        level: Level,
+        variables: Variables,
+        span: tuple[int, int],
+        supports: Supports | None,
+        sums_of: Sums,
+        last: bool,
     ) -> Outcome:
         backend, xp, formula, length = self.backend, self.xp, self.scorer.formula, span[1] - span[0]
         counted = None
         if self.depth < 0:
             members = np.arange(*span, dtype=np.int32)[None]
-            singles = members, np.zeros(members.shape, np.int64), self.variables.arity[members[0]], members - inf
+            cells, rival = (
+                self.variables.arity[members[0]] * self.given_cells,
+                np.where(self.is_child[members], -inf, inf),
+            )
+            singles = members, np.zeros(members.shape, np.int64), cells, rival
             slab = Slab(*map(backend.upload, singles))
         else:
             slab = backend.compiled(pruning.join)(level, variables, *backend.locate(level.start, *span))
-            if self.prune and not (last and supports):
+            if self._drops_sets and not (last and supports):
                 counted = backend.compiled(pruning.wanted, "last")(slab, level, variables, formula, last=last)
         kept = xp.full(length, True) if counted is None else backend.trim(counted, length)
 
@@ -162,15 +216,15 @@ class Lattice:
             if supports:
                 return self.counter.slab_sums(slab.members, priors, cell, supports)
             chosen, sums = to_host(kept), np.zeros(length, np.int64)
-            sets = np.ascontiguousarray(self.columns[backend.download(slab.members, length)[::-1].T[chosen]])
-            sums[chosen] = self.counter.sums(sets, backend.download(priors, length)[chosen], cell)
+            sets = self.with_given(self.columns[backend.download(slab.members, length)[::-1].T[chosen]])
+            sums[chosen] = sums_of(sets, backend.download(priors, length)[chosen], cell)
             return backend.upload(sums)
 
         cell, priors = self.scorer.cell, formula.priors(slab.cells)
         sums = count(cell, priors)
         score, survives = backend.compiled(pruning.judge)(slab, level, variables, formula, sums, counted)
         place, scores, positions = backend.select(survives, score, slab.members, length)
-        found = families(xp, xp.take(self._columns, positions), place, scores)
+        found = self._families(xp.take(self._names, positions), place, scores)
         if last:
             return found, None
 
@@ -186,7 +240,7 @@ class Lattice:
             closing = backend.compiled(pruning.close)(slab, level, variables, formula, score, survives, occupied)
             best, slack = map(keep, closing)
         else:
-            best, slack = xp.full((len(slab.members), length), -inf), xp.full(length, inf)
+            best, slack = xp.where(keep(slab.rival) == inf, inf, -inf), xp.full(len(places), inf)
         as_parents = [count(cell, priors * float(arity)) for arity in self._child_arities] or [sums]
         potential = xp.stack([formula.potentials(xp, keep(sums), cells) for sums in as_parents])
         without = keep(slab.without).astype(np.int32)

@@ -6,6 +6,8 @@ best score of infinity, once no superset of its parents can survive. A set is dr
 family or as a parent set, and so are all of its supersets.
 """
 
+from functools import reduce
+from operator import and_
 from typing import NamedTuple
 
 from gpubn.core.arrays import Array, Namespace
@@ -39,6 +41,8 @@ class Variables(NamedTuple):
     arity: Array
     kind: Array  # which row of `Level.potential` it takes as a child
     ceiling: Array  # on its log-likelihood
+    allowed: Array = None  # [parent, child], or None if all are
+    serves: Array = None  # bits, shared by any variables that could all be parents of one child
 
 
 class Slab(NamedTuple):
@@ -68,6 +72,10 @@ def join(xp: Namespace, level: Level, variables: Variables, numbers: Array, youn
         rival[place:] = [xp.maximum(rival[place], later) if place else later, best[: place + 1].max(axis=0)]
     members = xp.concatenate([lowest[None], xp.take(level.members, younger, axis=1)])
     cells = xp.take(level.cells, younger) * xp.take(variables.arity, lowest)
+    if variables.allowed is not None and len(members) == 2:  # a closed family closes all those above it
+        return Slab(
+            members, without, cells, xp.where(variables.allowed[members[::-1], members], xp.stack(rival), INFINITY)
+        )
     return Slab(members, without, cells, xp.stack(rival))
 
 
@@ -76,7 +84,12 @@ def wanted(xp: Namespace, slab: Slab, level: Level, variables: Variables, formul
     arity, slack = xp.take(variables.arity, slab.members), xp.take(level.slack, slab.without)
     hopeful = xp.take(variables.ceiling, slab.members) - formula.penalties(slab.cells, arity) > slab.rival
     needed = (hopeful & (slack > arity - 1)).any(axis=0)
-    return needed if last else (needed | (slack > arity).all(axis=0)) & (slack >= 0).all(axis=0)
+    if last:
+        return needed
+    as_parents = (slack > arity).all(axis=0)
+    if variables.serves is not None:
+        as_parents = as_parents & (reduce(and_, [xp.take(variables.serves, row) for row in slab.members]) != 0)
+    return (needed | as_parents) & (slack >= 0).all(axis=0)
 
 
 def judge(

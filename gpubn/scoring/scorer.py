@@ -51,18 +51,18 @@ class Scorer:
 
     def __init__(self, counter: Counter, score: Score) -> None:
         self.counter, self.score = counter, score
-        table, weights = counter.table, counter.data.weights
+        table, arity, weights = counter.table, counter.data.schema.arity, counter.data.weights
         total, occupied = weights.total, weights.total if weights.whole else weights.total + table.n_rows
         spread = float(score.ess) if isinstance(score, BDeu) else 0.0
-        largest = total * (log(occupied + spread + table.arity.max()) + 1)
+        largest = total * (log(occupied + spread + arity.max()) + 1)
         grid = _step(largest, 52)
         if spread:  # each occupied cell adds about ln(prior), and the prior shrinks as tables grow
-            largest += occupied * (min(np.log(table.arity).sum(), log(MOST_CELLS)) + abs(log(spread)))
+            largest += occupied * (min(np.log(arity).sum(), log(MOST_CELLS)) + abs(log(spread)))
         penalised = isinstance(score, LogLikelihood)
         self.cell = Cell(int(Term.ENTROPY if penalised else Term.DIRICHLET), weights.unit, 1 / _step(largest, 61))
         cost = score.parameter_cost(total) if isinstance(score, LogLikelihood) else 0.0
         self.formula = Formula(
-            self.cell.scale, grid, max(8 * grid, 1e-9 / len(table.arity)), cost, 0.0 if spread else 1.0, spread
+            self.cell.scale, grid, max(8 * grid, 1e-9 / len(arity)), cost, 0.0 if spread else 1.0, spread
         )
         self.occupied = None if penalised else self.cell._replace(term=int(Term.OCCUPIED))  # for pruning
         self.by_child_arity = isinstance(score, K2)  # whether the parents' potential depends on the child
@@ -72,7 +72,7 @@ class Scorer:
         table, formula = self.counter.table, self.formula
         cells = table.cells(sets)
         if cells.max(initial=0) > MOST_CELLS:
-            child = self.counter.data.schema.names[sets[cells.argmax(), -1]]
+            child = self.counter.data.schema.names[self.counter.columns[sets[cells.argmax(), -1]]]
             raise LimitError(f"the table of {child!r} has over {MOST_CELLS:g} cells; give it fewer parents")
         whole, pooled = self.counter.family_sums(sets, formula.priors(cells), self.cell)
         return formula.potentials(np, whole, cells) - formula.potentials(np, pooled, table.cells(sets[:, :-1]))

@@ -111,8 +111,10 @@ using std::min;
 static void __syncthreads() { emulation::wait(emulation::block_barrier, blockDim.x); }
 static void __syncwarp() { emulation::wait(emulation::warp_barriers[threadIdx.x / 32], 32); }
 static int __popc(unsigned word) { return __builtin_popcount(word); }
+static int __ffs(int word) { return __builtin_ffs(word); }
 template <typename T> static T __ldg(const T* at) { return *at; }
 template <typename T> static T atomicAdd(T* at, T value) { return std::exchange(*at, *at + value); }
+template <typename T> static T atomicMin(T* at, T value) { return std::exchange(*at, min(*at, value)); }
 template <typename T> static T atomicCAS(T* at, T expected, T value) { return *at == expected ? std::exchange(*at, value) : *at; }
 
 // Each lane offers some words, and then works out its result from those of the whole warp.
@@ -131,6 +133,10 @@ static unsigned __ballot_sync(unsigned, bool held) {
         for (int lane = 0; lane < 32; ++lane) bits |= warp[lane][0] << lane;
         return bits;
     });
+}
+
+static int __shfl_sync(unsigned, int value, int source) {
+    return across_warp({(unsigned)value}, [&](auto warp, unsigned) { return warp[source % 32][0]; });
 }
 
 static long long __shfl_down_sync(unsigned, long long value, unsigned step) {

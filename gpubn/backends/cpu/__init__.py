@@ -7,8 +7,9 @@ from typing import TypeVar
 import numpy as np
 
 from gpubn.backends import costs
-from gpubn.backends.base import Backend, Rows
+from gpubn.backends.base import Backend, Choices, Rows, Sweep
 from gpubn.backends.cpu.rows import CpuRows
+from gpubn.backends.cpu.sweep import CpuSweep
 from gpubn.backends.table import Table
 from gpubn.core.arrays import Ints
 from gpubn.core.budget import Budget, usable_cores
@@ -23,6 +24,7 @@ class CpuBackend(Backend):
     costs = costs.CPU
     slab_sets = 1 << 15  # smaller slabs fit the cache better, but make threads queue for the GIL
     block_supports = 1 << 17
+    sweep_bits = 16  # a block fits the second cache
 
     def describe(self) -> str:
         from llvmlite.binding import get_host_cpu_features
@@ -33,6 +35,9 @@ class CpuBackend(Backend):
 
     def load(self, table: Table) -> Rows:
         return CpuRows(table)
+
+    def sweep(self, choices: Choices, low: int, slot: Ints, slots: int) -> Sweep:
+        return CpuSweep(choices, low, slot, slots)
 
     def workers(self, budget: Budget) -> int:
         return budget.threads

@@ -10,9 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gpubn.backends.base import Backend, Cell, Rows, Supports
+from gpubn.backends.base import Backend, Cell, Choices, Rows, Supports, Sweep
 from gpubn.backends.costs import Costs
 from gpubn.backends.jax import kernels
+from gpubn.backends.jax.sweep import JaxSweep
 from gpubn.backends.staircase import Staircase, staircase
 from gpubn.backends.table import Table
 from gpubn.core.arrays import Array, Floats, Ints, device_namespace, power_of_two, spans, to_host
@@ -25,7 +26,15 @@ R = TypeVar("R")
 SHORTEST = 1024
 CALL_SECONDS = 0.3  # the host sees Ctrl-C and the clock only between calls
 ON_CPU = Costs(
-    itemset_row=6e-12, itemset=1e-8, cell=3e-8, set_row=3e-9, family=2e-8, largest_itemset=12, sparse_factor=20, setup=5
+    itemset_row=6e-12,
+    itemset=1e-8,
+    cell=3e-8,
+    set_row=3e-9,
+    family=2e-8,
+    subset=3e-7,
+    largest_itemset=12,
+    sparse_factor=20,
+    setup=5,
 )
 ON_ACCELERATOR = Costs(
     itemset_row=8e-15,
@@ -33,6 +42,7 @@ ON_ACCELERATOR = Costs(
     cell=3e-10,
     set_row=5e-11,
     family=2e-10,
+    subset=2e-9,
     largest_itemset=12,
     sparse_factor=20,
     setup=5,
@@ -73,6 +83,9 @@ class JaxBackend(Backend):
 
     def load(self, table: Table) -> Rows:
         return JaxRows(table, self)
+
+    def sweep(self, choices: Choices, low: int, slot: Ints, slots: int) -> Sweep:
+        return JaxSweep(choices, low, slot, slots)
 
     def memory(self, budget: Budget) -> int:
         stats = jax.devices()[0].memory_stats() or {}

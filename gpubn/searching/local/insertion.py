@@ -35,7 +35,7 @@ def better_orders(problem: Problem, order: Ints, seed: int, work: float, budget:
     state = np.zeros((6, problem.n), np.int64)
     state[:3] = order, np.argsort(order), problem.choices(order)
     best, pass_work = state.copy(), problem.n**2 + 2 * problem.parents.size + 1
-    rounds, stalled = int(min(max(STEP_WORK // (4 * pass_work), 1), 2 * problem.n)), 0
+    rounds, stalled = int(min(max(min(STEP_WORK, work) // (4 * pass_work), 1), 2 * problem.n)), 0
     for step in range(max(int(work // (4 * pass_work * rounds)), 1)):
         shakes = random.integers(problem.n, size=(rounds, 3 + problem.n // 12, 2))
         if budget.run(partial(_iterate, lists, state, best, shakes, step == 0, problem.tolerance, budget.stop)):

@@ -14,7 +14,7 @@ def greedy_order(problem: Problem) -> Ints:
 
 def _grow(problem: Problem, handicap: np.ndarray) -> Ints:
     uses_start, uses = problem.uses
-    unplaced_parents, choice = (problem.parents >= 0).sum(axis=1), problem.start[1:] - 1
+    unplaced_parents, choice = problem.sizes.copy(), problem.start[1:] - 1
     cost = np.where(problem.source < 0, 1e300, problem.cost)  # a set that was not offered is the last resort
     order, handicap = np.empty(problem.n, np.int64), handicap.copy()
     for step in range(problem.n):

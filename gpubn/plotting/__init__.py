@@ -1,0 +1,1 @@
+"""Plots with Matplotlib. They take plain values, and know nothing else of gpubn."""

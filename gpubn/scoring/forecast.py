@@ -1,0 +1,93 @@
+"""Foretelling the time and memory that scoring will take."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, zip_longest
+from math import inf
+
+import numpy as np
+
+from gpubn.backends.costs import ways
+from gpubn.core.budget import show_bytes
+from gpubn.core.errors import LimitError
+from gpubn.scoring.lattice import Lattice, Outlook
+from gpubn.scoring.parent_sets import gathering_bytes
+from gpubn.scoring.pruning import prospects
+from gpubn.scoring.scores import LogLikelihood
+
+UNCAPPED_SECONDS = 120.0  # estimated on the hardware at hand
+CHAINS = 48  # random families that are followed to foretell how fast pruning will close the rest
+
+Step = list[tuple[Lattice, Outlook, bool]]  # the lattices that go one parent deeper, and whether that finishes each
+
+
+def forecast(lattices: list[tuple[Lattice, int]], probe: bool) -> Iterator[Step]:
+    """The steps that take each lattice to its depth, by the number of parents in all."""
+    each = [chain([None] * len(lattice.given), _sizes(lattice, deepest, probe)) for lattice, deepest in lattices]
+    for outlooks in zip_longest(*each):
+        pairs = zip(lattices, outlooks, strict=True)
+        yield [(lattice, outlook, outlook.size > deepest) for (lattice, deepest), outlook in pairs if outlook]
+
+
+def _sizes(lattice: Lattice, deepest: int, probe: bool) -> Iterator[Outlook]:
+    """The sizes to come: all their sets or, probing, the share that is still open along some random chains."""
+    n, scorer, variables, random = len(lattice.columns), lattice.scorer, lattice.variables, np.random.default_rng(0)
+    keys, children = random.random((CHAINS, n)), np.flatnonzero(lattice.is_child)
+    child, choices = children[keys[:, children].argmin(axis=1)], np.full(n, n - 1)
+    if variables.allowed is not None:
+        keys, choices = keys + ~variables.allowed[:, child].T, variables.allowed.sum(axis=0)
+    keys[np.arange(CHAINS), child] = -1
+    chains = np.argsort(keys)  # a child, then one parent after another
+    best, is_open = np.full(CHAINS, -inf), np.ones(CHAINS, bool)
+
+    def scored(members: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        sets, child = lattice.with_given(lattice.columns[members]), members[:, -1]
+        score, cells = scorer.families(sets), lattice.counter.table.cells(sets)
+        occupied = scorer.counter.sums(sets, np.ones(len(sets)), scorer.occupied) if scorer.occupied else None
+        child_facts = variables.arity[child], variables.ceiling[child]
+        return score, *prospects(np, scorer.formula, *child_facts, cells, score, occupied)
+
+    counts, tally = (each.tolist() for each in np.unique(choices[children], return_counts=True))
+    for size in range(1, min(deepest, counts[-1]) + 2):
+        members = chains[is_open, :size]
+        families = sum(ways(count, size - 1) * times for count, times in zip(counts, tally, strict=True))
+        sets = min(families + (ways(counts[-1], size) if size <= deepest else 0), ways(n, size))
+        yield Outlook(size, sets * is_open.mean(), variables.arity[members].prod(axis=1) * lattice.given_cells, 1.0)
+        if probe and lattice.prune and size <= deepest:
+            score, ceiling, _ = scored(np.roll(members, -1, axis=1))
+            best[is_open] = np.maximum(best[is_open], score)
+            slack = scored(members[:, 1:])[2] if size > 1 else inf
+            is_open[is_open] = (best[is_open] < ceiling) & (slack > variables.arity[members[:, 0]] - 1)
+            if not is_open.any():
+                return
+
+
+def obstacle(steps: Iterable[Step], depth: int, allowed: float) -> LimitError | None:
+    """Why these steps from `depth` cannot be taken, if they cannot, with a cap that would do."""
+    seconds, output, would_do = 0.0, 0.0, depth
+    for step in filter(None, steps):
+        kept, parents = 0.0, 0
+        for lattice, outlook, final in step:
+            parents, backend = max(parents, outlook.size - 1 + len(lattice.given)), lattice.backend
+            seconds += lattice.plan(outlook, parents).seconds / backend.workers(lattice.budget)
+            kept, memory = kept + outlook.kept_bytes * (not final), backend.memory(lattice.budget)
+            if not lattice.prune or lattice.scorer.score == LogLikelihood():  # more parents always fit better
+                output += gathering_bytes(outlook.sets * outlook.size * lattice.is_child.mean(), parents)
+        if seconds > allowed:
+            cause = f"take about {_show_seconds(seconds)}, and the limit is {_show_seconds(allowed)}"
+        elif output + kept > memory:
+            cause = f"need about {show_bytes(output + kept)} of memory, and the limit is {show_bytes(memory)}"
+        else:
+            cause = ""
+        if seconds <= UNCAPPED_SECONDS and output <= memory:
+            would_do = parents
+        if cause:
+            reach = f"{parents} parents, and then more," if kept else f"{parents} parents"
+            return LimitError(f"scoring the sets of up to {reach} would {cause}; max_parents={would_do} would do")
+    return None
+
+
+def _show_seconds(seconds: float) -> str:
+    for unit, length in (("years", 3.15e7), ("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.3g} {unit}"
+    return f"{seconds:.3g} seconds"

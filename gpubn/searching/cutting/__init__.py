@@ -1,0 +1,1 @@
+"""The linear relaxation over families, its cuts, and branch and cut."""

@@ -1,0 +1,1 @@
+"""Searches that find good orders quickly and prove nothing."""

@@ -1,0 +1,73 @@
+"""The named searches, each on one part."""
+
+from functools import partial
+
+from gpubn.core.files import local
+from gpubn.searching.algorithms import BFBnB, BoundedSearch, DFBnB, WeightedAStar
+from gpubn.searching.cutting.branching import BranchAndCut
+from gpubn.searching.cutting.relaxation import Prices
+from gpubn.searching.order_graph.best_first import DEPTH_FIRST, best_first
+from gpubn.searching.order_graph.conflicts import with_conflicts
+from gpubn.searching.order_graph.databases import fitting_size, static_bound
+from gpubn.searching.order_graph.frontier import breadth_first, most_width
+from gpubn.searching.order_graph.layers import Disk
+from gpubn.searching.order_graph.parent_graph import parent_graph, parent_graph_bytes
+from gpubn.searching.order_graph.space import Space
+from gpubn.searching.part import Part
+from gpubn.searching.problem import Problem
+from gpubn.searching.sweep import Sweeper
+
+MOST_VARIABLES = 1024  # in a part that is searched
+DYNAMIC_SIZE = 3
+BEAM = 200
+
+
+def sweep(part: Part, sweeper: Sweeper) -> None:
+    part.offer(sweeper.best_order(part.problem))
+    part.nodes += 2**part.problem.n
+    part.prove(part.cost)
+
+
+def can_search(part: Part, sweeper: Sweeper) -> bool:
+    return part.problem.n <= MOST_VARIABLES and parent_graph_bytes(part.problem) <= sweeper.budget.memory // 4
+
+
+def space_of(problem: Problem, prices: Prices | None, size: int, reverse: bool, sweeper: Sweeper) -> Space:
+    views, clusters = (
+        (2 if size > 1 else 1, list(zip(prices.cuts, prices.duals.tolist(), strict=True))) if prices else (1, [])
+    )
+    bound = static_bound(
+        problem, fitting_size(problem.n, size, views, sweeper.budget), views, reverse, sweeper, clusters
+    )
+    return Space(
+        sweeper.budget.run(partial(parent_graph, problem, reverse), problem.parents.size * 5e-8), bound, reverse
+    )
+
+
+def search(part: Part, algorithm: BoundedSearch, seed: int, sweeper: Sweeper) -> None:
+    """One search of the order graph under one bound, to the end or until memory is full."""
+    n, budget, problem, prices = part.problem.n, sweeper.budget, part.problem, None
+    if algorithm.bound == "lp":
+        pricer = BranchAndCut(part, seed, sweeper, clusters_only=True)
+        while not pricer.finished:
+            pricer.step()
+        problem, prices = problem.only(pricer.useful), pricer.root_prices
+    if part.solved:
+        return
+    size = algorithm.pattern_size or min(22 if n <= 64 else 16, n // 2 + 3, n - 1)
+    space = space_of(
+        problem, prices, size if algorithm.bound in ("lp", "static") else 1, isinstance(algorithm, DFBnB), sweeper
+    )
+    if algorithm.bound == "dynamic":
+        space = space._replace(
+            bound=with_conflicts(space.bound, space.graph, algorithm.pattern_size or DYNAMIC_SIZE, budget)
+        )
+    if isinstance(algorithm, BFBnB):
+        breadth_first(part, space, BEAM, budget, beam=True)
+        if not part.solved:
+            with Disk(algorithm.folder and local(algorithm.folder)) as disk:
+                breadth_first(part, space, most_width(space, budget), budget, disk)
+    elif isinstance(algorithm, WeightedAStar):
+        best_first(part, space, algorithm.weights, budget)
+    else:
+        best_first(part, space, [DEPTH_FIRST if space.reverse else 1.0], budget)

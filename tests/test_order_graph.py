@@ -1,0 +1,158 @@
+"""Each search under each bound, from a poor order so that nothing else does its work."""
+
+import errno
+from itertools import product
+
+import naive
+import numpy as np
+import psutil
+import pytest
+
+import gpubn
+from gpubn import backends
+from gpubn.core.budget import Budget
+from gpubn.searching import proofs
+from gpubn.searching.cutting.branching import BranchAndCut
+from gpubn.searching.order_graph import best_first as queue_search
+from gpubn.searching.order_graph import layers
+from gpubn.searching.order_graph.best_first import DEPTH_FIRST, best_first
+from gpubn.searching.order_graph.bound import scratch_for
+from gpubn.searching.order_graph.conflicts import with_conflicts
+from gpubn.searching.order_graph.frontier import breadth_first
+from gpubn.searching.order_graph.nodes import COST, KEY, TOTAL
+from gpubn.searching.order_graph.space import expand_all
+from gpubn.searching.part import Part
+from gpubn.searching.problem import Problem
+from gpubn.searching.sweep import Sweeper
+
+BOUNDS = ["simple", "static", "dynamic", "lp"]
+SEARCHES = {
+    "astar": lambda part, space, budget: best_first(part, space, [1.0], budget),
+    "weighted": lambda part, space, budget: best_first(part, space, [1.5, 4.0], budget),
+    "depth": lambda part, space, budget: best_first(part, space, [DEPTH_FIRST], budget),
+    "breadth": lambda part, space, budget: breadth_first(part, space, 10**6, budget),
+}
+
+
+def problem_of(seed, n=9):
+    """Random scores, with ties and without, or else BIC or BDeu under constraints."""
+    if seed % 4 < 2:
+        return Problem.of(naive.as_parent_sets(naive.random_scores(seed, n, 4 + seed * 3, ties=seed % 2)))
+    frame = naive.table(seed, 3000, [2 + v % 2 for v in range(n)], noise=0.2)
+    constraints = gpubn.Constraints(required=[("d", "a")], forbidden=[("a", "b"), ("c", "e")])
+    return Problem.of(gpubn.parent_sets(frame, score=["bic", "bdeu"][seed % 2], max_parents=3, constraints=constraints))
+
+
+def space_of(problem, bound, reverse, size=3):
+    sweeper, prices = Sweeper(backends.get("cpu"), Budget.of()), None
+    if bound == "lp":
+        pricer = BranchAndCut(Part(problem, np.arange(problem.n)), 0, sweeper, clusters_only=True)
+        for _ in range(3):
+            pricer.step()
+        prices = pricer.root_prices
+    space = proofs.space_of(problem, prices, size if bound in ("static", "lp") else 1, reverse, sweeper)
+    if bound == "dynamic":
+        return space._replace(bound=with_conflicts(space.bound, space.graph, size, sweeper.budget))
+    return space
+
+
+@pytest.mark.parametrize(("bound", "reverse", "seed"), list(product(BOUNDS, [False, True], range(8))))
+def test_no_bound_passes_the_truth_at_any_node(bound, reverse, seed):
+    problem = problem_of(seed)
+    space, truth = space_of(problem, bound, reverse), np.array(naive.costs_to_go(problem, reverse))
+    nodes, out = np.zeros((len(truth) - 1, KEY + 1), np.int64), np.empty((len(truth) * problem.n, KEY + 1), np.int64)
+    nodes[:, KEY] = np.arange(len(nodes))
+    out = out[: expand_all(space, nodes, 0, 2**61, scratch_for(space.bound), out, np.zeros(1, np.int64))]
+    rest = out[:, TOTAL] - out[:, COST]
+    assert (rest <= truth[out[:, KEY]]).all() and space.bound.root <= truth[0]
+    assert (rest.any() and space.bound.root > 0) == (bound != "simple") or seed == 5  # whose ties hide every cycle
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("bound", ["static", "dynamic", "lp"])
+def test_one_pattern_of_everything_is_exact(bound, reverse):
+    problem = problem_of(4, n=7)
+    assert space_of(problem, bound, reverse, size=7).bound.root == naive.costs_to_go(problem)[0]
+
+
+@pytest.mark.parametrize(("search", "bound", "seed"), list(product(SEARCHES, BOUNDS, range(8))))
+def test_searches_find_and_prove_the_optimum(search, bound, seed, monkeypatch):
+    monkeypatch.setattr(queue_search, "FIRST_ROOM", 4)  # many steps, each with its own bound
+    problem = problem_of(seed)
+    part, optimum = Part(problem, np.arange(problem.n)), naive.costs_to_go(problem)[0]
+    part.changed = lambda: lowers.append(part.lower)
+    lowers, first = [], part.cost
+    SEARCHES[search](part, space_of(problem, bound, reverse=search == "depth"), Budget.of())
+    assert part.solved and first > part.cost == pytest.approx(optimum, abs=problem.tolerance, rel=0)
+    assert max(lowers) <= optimum + problem.tolerance
+
+
+@pytest.mark.parametrize(("search", "bound"), list(product(SEARCHES, BOUNDS)))
+def test_past_64_variables(search, bound):
+    """A ring in which each variable gains from the one before: the best graph gives up the least gain."""
+    n = 140
+    gains = np.random.default_rng(0).random(n) + 1
+    scores = {(v, frozenset()): 0.0 for v in range(n)} | {(v, frozenset([(v - 1) % n])): gains[v] for v in range(n)}
+    problem = Problem.of(naive.as_parent_sets(scores))
+    part = Part(problem, np.roll(np.arange(n), 70))
+    SEARCHES[search](part, space_of(problem, bound, reverse=search == "depth"), Budget.of())
+    assert part.solved and part.order[0] == gains.argmin()
+
+
+def test_more_families_than_one_vector_holds():
+    frame = naive.table(0, 4000, [2] * 12, noise=0.6)
+    problem = Problem.of(gpubn.parent_sets(frame, score="loglik", max_parents=5))
+    part = Part(problem, np.arange(12))
+    SEARCHES["breadth"](part, space_of(problem, "simple", False), Budget.of())
+    assert np.diff(problem.start).min() > 512
+    assert part.cost == Sweeper(backends.get("cpu"), Budget.of()).costs_to_go(problem)[0]
+
+
+@pytest.mark.parametrize("beam", [False, True])
+@pytest.mark.parametrize("most", [2, 5, 20])
+def test_a_narrow_pass_proves_only_what_it_saw(most, beam):
+    problem = problem_of(4, n=12)
+    part, space = Part(problem, np.arange(12)), space_of(problem, "static", False)
+    first = part.cost
+    breadth_first(part, space, most, Budget.of(), beam=beam)
+    assert space.bound.root <= part.lower < naive.costs_to_go(problem)[0]
+    assert (part.cost < first) == beam
+
+
+@pytest.fixture
+def files(monkeypatch):
+    """Those that searches open."""
+    opened, open_file = [], layers.Disk.file
+    monkeypatch.setattr(layers.Disk, "file", lambda disk: opened.append(open_file(disk)) or opened[-1])
+    return opened
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_layers_on_disk_expand_the_same_nodes(tmp_path, files, threads):
+    problem = problem_of(4, n=16)
+    space, parts = space_of(problem, "simple", False), [Part(problem, np.arange(16)) for _ in range(2)]
+    breadth_first(parts[0], space, 10**6, Budget.of())
+    with layers.Disk(tmp_path) as disk:
+        breadth_first(parts[1], space, 10**6, Budget.of(threads, memory_limit=space.bytes + 20_000), disk)
+    assert parts[1].solved and (parts[1].cost, parts[1].nodes) == (parts[0].cost, parts[0].nodes)
+    assert len(files) > 32 * 16  # so some were split again
+
+
+@pytest.mark.parametrize("ending", [None, KeyboardInterrupt(), OSError(errno.ENOSPC, "full"), layers.Full()])
+def test_no_file_is_left_on_any_exit(tmp_path, files, monkeypatch, ending):
+    sets, append = gpubn.parent_sets(naive.table(0, 5000, [2] * 16), max_parents=2), layers.Disk.append
+
+    def failing(disk, file, array):
+        if ending and len(files) > 32:
+            raise ending
+        append(disk, file, array)
+
+    monkeypatch.setattr(layers.Disk, "append", failing)
+    try:
+        result = gpubn.search(sets, algorithm=gpubn.BFBnB(bound="simple", folder=tmp_path), memory_limit="150kB")
+    except KeyboardInterrupt as interrupt:
+        result = interrupt.result
+    assert result.optimal == (ending is None)
+    assert result.score - 1e-9 <= gpubn.search(sets, algorithm="dp").score <= result.bound + 1e-9
+    assert len(files) > 32 and all(file.closed for file in files) and not list(tmp_path.iterdir())
+    assert not [file for file in psutil.Process().open_files() if str(tmp_path) in file.path]
