@@ -1,4 +1,4 @@
-"""Time gpubn through its public interface, warm and from DataFrames, beside the peers that are given.
+"""Time gpubn's scoring through its public interface, warm and from DataFrames, beside the peers that are given.
 
 python benchmarks/run.py --pybnesian PYTHON --pomegranate PYTHON [SUITE ...]
 
@@ -12,44 +12,19 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from math import comb, isclose
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from timing import ONE_CORE, duration, heading, sample, show, timed
 
 import gpubn
 
 HERE = Path(__file__).parent
-ONE_CORE: dict[str, Any] = {"backend": "cpu", "threads": 1}
 PEER_WORK = 3e8  # family-rows that a peer is timed on
-
-
-def timed(job: Callable[[], Any], repeats: int = 5) -> tuple[float, Any]:
-    """The median after one warm-up. Results arrive on the host, so devices have finished."""
-    result, seconds = job(), []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        job()
-        seconds.append(time.perf_counter() - start)
-    return median(seconds), result
-
-
-def show(*cells: str) -> None:
-    print("| " + " | ".join(cells) + " |", flush=True)
-
-
-def duration(seconds: float) -> str:
-    return f"{seconds * 1000:.3g} ms" if seconds < 1 else f"{seconds:.3g} s"
-
-
-@cache
-def sample(network: str, rows: int) -> pd.DataFrame:
-    return gpubn.load(network).sample(rows, seed=0)
 
 
 def noise(rows: int, columns: int, states: int) -> pd.DataFrame:
@@ -166,8 +141,7 @@ if __name__ == "__main__":
     parser.add_argument("--pybnesian")
     parser.add_argument("--pomegranate")
     arguments = parser.parse_args()
-    print(gpubn.backends.get("cpu").describe(), "\n")
-    show("Work", "gpubn", "Peer", "Times as fast")
-    show(*["---"] * 4)
+    print(gpubn.backends.get("cpu").describe())
+    heading("Work", "gpubn", "Peer", "Times as fast")
     for name in arguments.suites or suites:
         suites[name](arguments)

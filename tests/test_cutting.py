@@ -61,7 +61,7 @@ def test_reduced_costs_bound_every_graph():
 def test_branch_and_cut_equals_the_sweep(seed, cuts, monkeypatch):
     if cuts == "few":  # so that it must branch, and find its graphs at the leaves
         monkeypatch.setattr(branching, "pattern_cuts", lambda *_: ([], 0))
-        monkeypatch.setattr(branching, "better_orders", lambda *_: [])
+        monkeypatch.setattr(Part, "improve", lambda part, order, *_: part.offer(order))
         monkeypatch.setattr(branching, "ROOT_PATIENCE", 0)
     problem = problem_of(seed, 7 if cuts == "few" and seed % 2 == 0 else 13)
     part, optimum = Part(problem, np.arange(problem.n), int(1e-7 / problem.nats)), sweeper().costs_to_go(problem)[0]

@@ -14,6 +14,7 @@ from naive import random_scores
 
 import gpubn
 from gpubn.core.budget import Budget
+from gpubn.searching.local.greedy import greedy_order
 from gpubn.searching.local.insertion import better_orders
 from gpubn.searching.problem import Problem
 
@@ -90,7 +91,7 @@ def test_independent_parts_are_solved_apart():
 @pytest.mark.parametrize("seed", range(4))
 def test_local_moves_only_improve_and_reach_the_optimum(seed):
     problem, budget = Problem.of(naive.as_parent_sets(random_scores(seed, 12, 30))), Budget.of()
-    orders = [np.arange(12), *better_orders(problem, np.arange(12), seed, 1e9, budget)]
+    orders = [np.arange(12), *better_orders(problem, np.arange(12), seed, 0.02, budget)]
     costs = [problem.cost_of(order) for order in orders]
     assert costs == sorted(set(costs), reverse=True)
     assert costs[-1] == naive.costs_to_go(problem)[0]
@@ -178,3 +179,12 @@ def test_the_sweep_refuses_forty_variables():
 def test_unsound_parent_sets_are_refused(child, parents, score, message):
     with pytest.raises(gpubn.InputError, match=message):
         gpubn.ParentSets(["a", "b"], child, parents, score)
+
+
+def test_local_moves_cross_a_plateau_of_equivalent_graphs():
+    """From this sample, moving one variable at a time ends 17 nats short, with a triangle in place of a collider."""
+    truth = gpubn.load("alarm")
+    problem = Problem.of(gpubn.parent_sets(frame := truth.sample(1_000_000, seed=0), max_parents=4))
+    *_, order = better_orders(problem, greedy_order(problem), 0, 0.5, Budget.of())
+    score = problem.best.sum() - problem.cost_of(order) * problem.nats
+    assert score == pytest.approx(gpubn.score_graph(truth.dag, frame), abs=1e-3)

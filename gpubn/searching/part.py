@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gpubn.core.arrays import Ints
+from gpubn.core.budget import Budget
+from gpubn.searching.local.insertion import better_orders
 from gpubn.searching.problem import Problem
 
 
@@ -33,6 +35,12 @@ class Part:
         if (cost := self.problem.cost_of(order)) < self.cost - self.problem.tolerance:
             self.order, self.cost = order, cost
             self.changed()
+
+    def improve(self, start: Ints, seconds: float, seed: int, budget: Budget) -> None:
+        """By local search from an order."""
+        self.offer(start)
+        for order in better_orders(self.problem, start, seed, seconds, budget):
+            self.offer(order)
 
     def prove(self, lower: int) -> None:
         self.lower = max(self.lower, min(lower, self.cost))

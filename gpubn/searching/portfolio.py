@@ -16,6 +16,7 @@ from gpubn.searching.sweep import Sweeper
 FIRST_TURN = 0.05  # seconds
 SWEEP_SHARE = 0.25  # of the sweep's time, that the others may try first
 PRICING, TABLES = 0.5, 0.3  # of a search's turn
+LOCAL_SHARE = 0.03  # of a turn, for better graphs
 NARROW, WIDE = 32, 40  # variables: up to the first, search usually wins, and past the second, branch and cut
 STALLING = 0.75  # of its gap, that branch and cut still has after a turn
 
@@ -69,6 +70,8 @@ def portfolio(part: Part, seed: int, sweeper: Sweeper, most_seconds: float = inf
             while not part.solved and not cutter.finished and cutter.seconds < until:
                 yield searcher.seconds + cutter.seconds
                 cutter.step()
+            if not part.solved:
+                part.improve(part.order, turn * LOCAL_SHARE, seed := seed + 1, sweeper.budget)
             stalling = part.cost - cutter.lower > STALLING * gap
             turn = min(2 * turn, most_seconds - searcher.seconds - cutter.seconds)
     if can_sweep and not part.solved:
@@ -79,5 +82,5 @@ def _share(n: int, turn: float, stalling: bool) -> float:
     """Of a turn, for the searcher. Past NARROW it mostly wins early or not at all."""
     if n <= NARROW:
         return 0.9
-    early = min((FIRST_TURN / turn) ** (0.35 if n <= WIDE else 0.7), 0.6)
+    early = min((FIRST_TURN / turn) ** (0.5 if n <= WIDE else 0.7), 0.6)
     return max(early, (0.6 if n <= WIDE else 0.2) * stalling, 0.03)

@@ -113,6 +113,13 @@ class Problem:
         order = np.argsort(parent, kind="stable")
         return _starts(parent[order], self.n), family[order]
 
+    @cached_property
+    def next_child(self) -> Ints:
+        """For each place in `uses`, the next that has another child or another parent."""
+        start, families = self.uses
+        ends = np.union1d(np.flatnonzero(np.diff(self.child[families])) + 1, start)
+        return np.repeat(ends[1:], np.diff(ends))
+
     def within(self, variables: Ints) -> "Problem":
         """The problem of some ascending variables, when all others may be their parents for free."""
         if len(variables) == self.n:

@@ -18,7 +18,6 @@ from gpubn.scoring.parent_sets import ParentSets
 from gpubn.searching import proofs
 from gpubn.searching.algorithms import DP, Algorithm, Auto, BoundedSearch, Greedy
 from gpubn.searching.local.greedy import greedy_order
-from gpubn.searching.local.insertion import better_orders
 from gpubn.searching.part import Part
 from gpubn.searching.portfolio import portfolio
 from gpubn.searching.problem import Problem, cyclic_parts
@@ -26,7 +25,7 @@ from gpubn.searching.sweep import Sweeper
 
 AUTO_SECONDS = 3.0  # of proving, estimated for a reference core
 FEWEST_SPLIT = 17  # variables, below which splitting does not pay
-LOCAL_WORK = 1e9
+LOCAL_SECONDS = 2.0
 QUICK_SWEEP = 0.25  # seconds, for which no graph is sought beforehand
 
 
@@ -126,9 +125,10 @@ class Solver:
             if not named and sweeper.fits(n) and sweeper.seconds(n, families) <= QUICK_SWEEP:
                 proofs.sweep(part, sweeper)
                 continue
-            work = min(LOCAL_WORK, 2.0 ** min(n, 64), inf if isinstance(algorithm, Auto) else 100 * n**3)
-            for order in better_orders(part.problem, part.order, self.seed, work, self.budget):
-                part.offer(order)
+            seconds = min(
+                LOCAL_SECONDS, 1e-5 * n**2 * (5 if isinstance(algorithm, Auto) or n > proofs.MOST_VARIABLES else 1)
+            )
+            part.improve(part.order, seconds, self.seed, self.budget)
         parts = [part for part in parts if not part.solved]
         if isinstance(algorithm, BoundedSearch):
             for part in parts:

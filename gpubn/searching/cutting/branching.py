@@ -9,7 +9,6 @@ from gpubn.core.arrays import Flags, Ints
 from gpubn.searching.cutting.clusters import cluster_cuts
 from gpubn.searching.cutting.patterns import MOST_GROUPS, pattern_cuts
 from gpubn.searching.cutting.relaxation import Cut, Point, Prices, Relaxation
-from gpubn.searching.local.insertion import better_orders
 from gpubn.searching.part import Part
 from gpubn.searching.problem import Problem
 from gpubn.searching.sweep import Sweeper
@@ -26,7 +25,7 @@ class BranchAndCut:
     """With `clusters_only` it adds no other cuts and never branches, and its prices can bound the order graph."""
 
     def __init__(self, part: Part, seed: int, sweeper: Sweeper, clusters_only: bool = False) -> None:
-        self.part, self.sweeper, self.budget, self.seed = part, sweeper, sweeper.budget, seed
+        self.part, self.sweeper, self.budget = part, sweeper, sweeper.budget
         self.relaxation = Relaxation(part.problem, part.order, self.budget)
         self.finished, self.clusters_only, self.lower = False, clusters_only, 0
         self.root_prices = Prices(0, part.problem.cost, [], np.zeros(0, np.int64))
@@ -55,7 +54,8 @@ class BranchAndCut:
             self._poor + 1 if poor else max(self._poor - 1, 0),
             max(self._branch_lower, prices.lower),
         )
-        self._round_off(point)
+        part.improve(_rounded(point), 0, 0, self.budget)
+        self._seconds += 2e-5 * part.problem.n + 5e-9 * part.problem.parents.size
 
         stalled = self._poor > (PATIENCE if self._arcs or self.clusters_only else ROOT_PATIENCE)
         if self._branch_lower >= part.limit or (stalled and self.clusters_only):
@@ -68,13 +68,6 @@ class BranchAndCut:
             self._leave([])
         self.lower = min(self._closed_lower, self._branch_lower, *(lower for lower, _, _ in self._open[:1]))
         part.prove(self.lower)
-
-    def _round_off(self, point: Point) -> None:
-        problem = self.part.problem
-        self.part.offer(order := _rounded(point))
-        for better in better_orders(problem, order, self.seed, 0, self.budget):
-            self.part.offer(better)
-        self._seconds += 2e-5 * problem.n + 3e-8 * problem.parents.size
 
     def _cuts(self, point: Point, solving: float) -> list[Cut]:
         problem, scale = self.part.problem, max(self.part.problem.n / 64, 1)

@@ -1,18 +1,26 @@
-"""Iterated local search over orders: move one variable to its best place, and shake the order when none gains."""
+"""Iterated local search over orders. A round turns a few neighbouring edges round, and then moves each variable that
+this disturbed to its best place. Rounds are kept or undone as in annealing, in ever longer cycles."""
 
 from collections.abc import Iterator
 from functools import partial
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
-from gpubn.core.arrays import Ints
+from gpubn.core.arrays import Floats, Ints
 from gpubn.core.budget import Budget
 from gpubn.core.jit import helper, inlined, kernel
-from gpubn.core.simd import raised
+from gpubn.core.simd import peek, raised
 from gpubn.searching.problem import Problem
 
-STEP_WORK = 2e7  # families looked at in one call of the kernel
+WORK_SECONDS = 4.5e-9  # of a reference core, for each family or place looked at
+MOST_ROUNDS = 256  # in one call of the kernel
+MOST_SHAKES = 4
+HEATS = (1, 0.3, 0.1, 0.03, 0.01, 0.001, 0)  # through a cycle
+HOTTEST = 1.5  # times a variable's mean cost. A cycle starts up to a hundred times cooler
+LEAPS = 0.25  # the share of shakes that move a variable anywhere at all
+GROWTH = 1.15  # from cycle to cycle
 
 
 class _Lists(NamedTuple):
@@ -22,27 +30,56 @@ class _Lists(NamedTuple):
     cost: Ints
     uses_start: Ints
     uses: Ints
+    next_child: Ints  # for each place in `uses`, the next whose child differs
+    tolerance: int
 
 
-# The rows of a state.
-ORDER, PLACE, CHOICE, OTHER, OWN, GAIN = range(6)
+# The rows of a state. The first three define it.
+ORDER, PLACE, CHOICE, OTHER, OWN, GAIN, QUEUE, QUEUED, COUNTS = range(9)
+HEAD, TAIL, WORK = range(3)  # in COUNTS
 
 
-def better_orders(problem: Problem, order: Ints, seed: int, work: float, budget: Budget) -> Iterator[Ints]:
-    """Ever better orders, until about `work` families have been looked at or the search stalls."""
-    lists = _Lists(problem.start, problem.child, problem.parents, problem.cost, *problem.uses)
-    random = np.random.default_rng(seed)
-    state = np.zeros((6, problem.n), np.int64)
-    state[:3] = order, np.argsort(order), problem.choices(order)
-    best, pass_work = state.copy(), problem.n**2 + 2 * problem.parents.size + 1
-    rounds, stalled = int(min(max(min(STEP_WORK, work) // (4 * pass_work), 1), 2 * problem.n)), 0
-    for step in range(max(int(work // (4 * pass_work * rounds)), 1)):
-        shakes = random.integers(problem.n, size=(rounds, 3 + problem.n // 12, 2))
-        if budget.run(partial(_iterate, lists, state, best, shakes, step == 0, problem.tolerance, budget.stop)):
-            stalled = 0
-            yield best[ORDER].copy()
-        elif (stalled := stalled + rounds) > 40 * problem.n:
-            return
+def better_orders(problem: Problem, order: Ints, seed: int, seconds: float, budget: Budget) -> Iterator[Ints]:
+    """Ever better orders, for about `seconds` of a reference core.
+
+    With no seconds, it only moves variables until none gains.
+    """
+    n, (uses_start, uses) = problem.n, problem.uses
+    lists = _Lists(
+        problem.start,
+        problem.child,
+        problem.parents,
+        problem.cost,
+        uses_start,
+        uses,
+        problem.next_child,
+        problem.tolerance,
+    )
+    random, state = np.random.default_rng(seed), np.zeros((9, max(n, 3)), np.int64)
+    state[:3, :n] = order, np.argsort(order), problem.choices(order)
+    best, rounds = state.copy(), n / 2
+
+    def walk(draws: Floats, heat: float) -> bool:
+        expected = (len(draws) * 10 or 3 * n) * (n + len(uses) / n) * WORK_SECONDS
+        return budget.run(
+            partial(_walk, lists, state, best, draws, heat, seconds / WORK_SECONDS, budget.stop), expected
+        )
+
+    if walk(np.zeros((0, 3 * MOST_SHAKES + 2)), 0.0):
+        yield best[ORDER, :n].copy()
+    first = 0.0
+    while True:
+        state[:3] = best[:3]
+        for heat in HEATS:
+            for done in range(0, ceil(rounds), MOST_ROUNDS):
+                if state[COUNTS, WORK] * WORK_SECONDS >= seconds:
+                    return
+                if walk(random.random((min(ceil(rounds) - done, MOST_ROUNDS), 3 * MOST_SHAKES + 2)), first * heat):
+                    yield best[ORDER, :n].copy()
+        first, rounds = (
+            HOTTEST * problem.cost[best[CHOICE, :n]].sum() / n * 10 ** -random.uniform(0, 2),
+            rounds * GROWTH,
+        )
 
 
 @inlined
@@ -54,48 +91,8 @@ def _latest(parents: Ints, family: int, place: Ints, ignored: int) -> int:
         if parent < 0:
             break
         if parent != ignored:
-            latest = max(latest, place[parent])
+            latest = max(latest, peek(place, parent))
     return latest
-
-
-@helper
-def _move(lists: _Lists, state: Ints, variable: int, target: int, tolerance: int) -> bool:
-    """Move a variable to the place `target`, or if that is -1 to its best place. Says whether it moved."""
-    order, place, choice, other, own, gain = state[0], state[1], state[2], state[3], state[4], state[5]
-    n, here = len(order), place[variable]
-    for u in range(n):
-        other[u], gain[u] = choice[u], 0
-    for at in range(lists.uses_start[variable], lists.uses_start[variable + 1]):
-        family = lists.uses[at]
-        u = lists.child[family]
-        if family == choice[u]:  # what u would fall back on, were the variable after it
-            family += 1
-            while _latest(lists.parents, family, place, -1) >= place[u] or _has(lists.parents, family, variable):
-                family += 1
-            other[u], gain[place[u] - 1] = family, lists.cost[family] - lists.cost[choice[u]]
-        elif family < other[u] and place[u] < here and _latest(lists.parents, family, place, variable) < place[u]:
-            other[u], gain[place[u]] = family, lists.cost[choice[u]] - lists.cost[family]
-    filled, family = n, lists.start[variable]
-    while filled > 0:
-        latest = _latest(lists.parents, family, place, -1)
-        while filled > latest + 1 - (latest > here):
-            filled -= 1
-            own[filled] = family
-        family += 1
-
-    if target < 0:
-        for at in range(n - 2, -1, -1):
-            gain[at] += gain[at + 1]
-        target = here
-        for at in range(n):
-            if lists.cost[own[at]] - gain[at] < lists.cost[own[target]] - gain[target] - tolerance:
-                target = at
-    step = 1 if target > here else -1
-    for at in range(here, target, step):
-        order[at] = u = order[at + step]
-        place[u], choice[u] = at, other[u]
-    order[target], place[variable], choice[variable] = variable, target, own[target]
-    return target != here
 
 
 @inlined
@@ -106,11 +103,88 @@ def _has(parents: Ints, family: int, variable: int) -> bool:
     return found
 
 
+@inlined
+def _wake(state: Ints, variable: int) -> None:
+    if variable >= 0 and not state[QUEUED, variable]:
+        state[QUEUE, state[COUNTS, TAIL] % state.shape[1]], state[QUEUED, variable] = variable, 1
+        state[COUNTS, TAIL] += 1
+
+
 @helper
-def _total(cost: Ints, state: Ints) -> int:
+def _choose(lists: _Lists, state: Ints, variable: int, family: int) -> None:
+    """Give a variable a family, and queue all whom that concerns."""
+    for slot in range(lists.parents.shape[1]):
+        _wake(state, lists.parents[state[CHOICE, variable], slot])
+        _wake(state, lists.parents[family, slot])
+    _wake(state, variable)
+    state[CHOICE, variable] = family
+
+
+@helper
+def _move(lists: _Lists, state: Ints, variable: int, target: int) -> None:
+    """Move a variable to the place `target`, or if that is -1 to its best place."""
+    order, place, choice, other, own, gain = state[0], state[1], state[2], state[3], state[4], state[5]
+    n, here, parents, cost = len(lists.start) - 1, place[variable], lists.parents, lists.cost
+    for u in range(n):
+        other[u], gain[u] = choice[u], 0
+    at, work, most_gain = lists.uses_start[variable], n, 0
+    while at < lists.uses_start[variable + 1]:
+        u, stop = lists.child[lists.uses[at]], lists.next_child[at]
+        if place[u] < here:  # what u would gain, were the variable before it
+            while at < stop and peek(lists.uses, at) < choice[u]:
+                if _latest(parents, peek(lists.uses, at), place, variable) < place[u]:
+                    other[u], gain[place[u]] = lists.uses[at], cost[choice[u]] - cost[lists.uses[at]]
+                    most_gain += gain[place[u]]
+                    break
+                at, work = at + 1, work + 1
+        elif _has(parents, choice[u], variable):  # what u would fall back on, were the variable after it
+            family = choice[u] + 1
+            while _latest(parents, family, place, -1) >= place[u] or _has(parents, family, variable):
+                family += 1
+            other[u], gain[place[u] - 1], work = family, cost[family] - cost[choice[u]], work + family - choice[u]
+        at, work = stop, work + 2
+    filled, family = n, lists.start[variable]
+    while filled > max(target, 0) and (target >= 0 or cost[family] <= cost[choice[variable]] + most_gain):
+        latest = _latest(parents, family, place, -1)
+        while filled > latest + 1 - (latest > here):
+            filled -= 1
+            own[filled] = family
+        family += 1
+    state[COUNTS, WORK] += work + family - lists.start[variable]
+
+    if target < 0:
+        for at in range(n - 2, filled - 1, -1):
+            gain[at] += gain[at + 1]
+        target, least = here, cost[own[here]] - gain[here]
+        for at in range(filled, n):
+            if peek(cost, peek(own, at)) - peek(gain, at) < least - lists.tolerance:
+                target, least = at, cost[own[at]] - gain[at]
+    step = 1 if target > here else -1
+    for at in range(here, target, step):
+        order[at] = u = order[at + step]
+        place[u] = at
+        if other[u] != choice[u]:
+            _choose(lists, state, u, other[u])
+    order[target], place[variable] = variable, target
+    if own[target] != choice[variable]:
+        _choose(lists, state, variable, own[target])
+
+
+@helper
+def _settle(lists: _Lists, state: Ints, cancel: Ints) -> int:
+    """Move the queued variables until none gains, and return the total cost."""
+    while state[COUNTS, HEAD] < state[COUNTS, TAIL] and not raised(cancel):
+        variable = state[QUEUE, state[COUNTS, HEAD] % state.shape[1]]
+        _move(lists, state, variable, -1)
+        state[COUNTS, HEAD], state[QUEUED, variable] = state[COUNTS, HEAD] + 1, 0
+    return _total(lists, state)
+
+
+@inlined
+def _total(lists: _Lists, state: Ints) -> int:
     total = 0
-    for family in state[CHOICE]:
-        total += cost[family]
+    for variable in range(len(lists.start) - 1):
+        total += lists.cost[state[CHOICE, variable]]
     return total
 
 
@@ -121,22 +195,50 @@ def _copy(source: Ints, target: Ints) -> None:
             target[row, at] = source[row, at]
 
 
+@helper
+def _shake(lists: _Lists, state: Ints, draws: Floats) -> None:
+    n = len(lists.start) - 1
+    variable = int(draws[1] * n)
+    for turn in range(2, len(draws), 3):
+        family, size = state[CHOICE, variable], 0
+        while size < lists.parents.shape[1] and lists.parents[family, size] >= 0:
+            size += 1
+        if not size or draws[turn] < LEAPS:
+            _move(lists, state, variable, int(draws[turn + 1] * n))
+        else:
+            parent = lists.parents[family, int(draws[turn + 1] * size)]
+            mover, passed = (variable, parent) if draws[turn] < (1 + LEAPS) / 2 else (parent, variable)
+            _move(lists, state, np.int64(mover), state[PLACE, passed])
+        waiting = state[COUNTS, TAIL] - state[COUNTS, HEAD]
+        if not waiting or draws[turn + 2] < 0.3:
+            return
+        variable = state[QUEUE, (state[COUNTS, HEAD] + int((draws[turn + 2] - 0.3) / 0.7 * waiting)) % state.shape[1]]
+
+
 @kernel
-def _iterate(lists: _Lists, state: Ints, best: Ints, shakes: Ints, first: bool, tolerance: int, cancel: Ints) -> bool:
-    """A round for each shake. The walk accepts any order nearly as good as the best. Says whether `best` improved."""
-    n, trial, improved = state.shape[1], np.zeros(state.shape, np.int64), False
-    for turn in range(len(shakes)):
-        _copy(state, trial)
-        for move in range(0 if first and turn == 0 else shakes.shape[1]):
-            _move(lists, trial, shakes[turn, move, 0], shakes[turn, move, 1], tolerance)
-        variable, still = shakes[turn, 0, 1], 0
-        while still < n and not raised(cancel):
-            still = 0 if _move(lists, trial, variable, -1, tolerance) else still + 1
-            variable = (variable + 1) % n
-        total, least = _total(lists.cost, trial), _total(lists.cost, best)
-        if total <= least + least // (2 * n) + tolerance:
-            _copy(trial, state)
-        if total < least - tolerance:
-            _copy(trial, best)
-            improved = True
-    return improved
+def _walk(lists: _Lists, state: Ints, best: Ints, draws: Floats, heat: float, most_work: float, cancel: Ints) -> bool:
+    """A round for each row of draws or, with none, a plain descent. Says whether `best` improved."""
+    before, least, kept = np.empty((CHOICE + 1, state.shape[1]), np.int64), _total(lists, best), _total(lists, state)
+    first = least
+    _copy(state, before)
+    for turn in range(max(len(draws), 1)):
+        if len(draws):
+            _shake(lists, state, draws[turn])
+            total, allowance = _settle(lists, state, cancel), -heat * np.log(1 - draws[turn, 0])
+        else:
+            total, allowance, last = kept, 0.0, -1
+            while total != last:
+                for variable in range(len(lists.start) - 1):
+                    _wake(state, variable)
+                total, last = _settle(lists, state, cancel), total
+        if total - kept <= allowance + lists.tolerance:
+            _copy(state, before)
+            kept = total
+        else:
+            _copy(before, state)
+        if total < least - lists.tolerance:
+            _copy(state, best)
+            least = total
+        if state[COUNTS, WORK] > most_work or raised(cancel):
+            break
+    return least < first
