@@ -110,7 +110,7 @@ def test_a_search_cut_short_claims_no_proof(algorithm, limit):
 
 @pytest.mark.parametrize("kind", [gpubn.AStar, gpubn.DFBnB, gpubn.WeightedAStar])
 def test_a_full_memory_ends_a_search_with_a_true_bound(kind):
-    sets = naive.as_parent_sets(random_scores(0, 22, 100))
+    sets = gpubn.parent_sets(naive.table(0, 5000, [2] * 20), max_parents=2)
     result = gpubn.search(sets, algorithm=kind(bound="simple"), memory_limit="600kB")
     assert not result.optimal and result.nodes > 0
     assert result.score <= gpubn.search(sets, algorithm="dp").score + 1e-9 < result.bound

@@ -208,7 +208,7 @@ def _shake(lists: _Lists, state: Ints, draws: Floats) -> None:
         else:
             parent = lists.parents[family, int(draws[turn + 1] * size)]
             mover, passed = (variable, parent) if draws[turn] < (1 + LEAPS) / 2 else (parent, variable)
-            _move(lists, state, np.int64(mover), state[PLACE, passed])
+            _move(lists, state, mover, state[PLACE, passed])
         waiting = state[COUNTS, TAIL] - state[COUNTS, HEAD]
         if not waiting or draws[turn + 2] < 0.3:
             return
