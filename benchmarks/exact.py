@@ -9,14 +9,13 @@ The scores' folder holds .jkl.gz files and an optima.json, which gives each file
 import argparse
 import json
 import sys
-import time
 import tracemalloc
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-from timing import ONE_CORE, duration, heading, sample, show, timed
+from timing import ONE_CORE, chosen_suites, duration, heading, once, sample, show, timed
 
 import gpubn
 
@@ -25,11 +24,6 @@ from constraint_graph import layered
 
 PEERS = {"gobnilp": "GOBNILP", "elsa_without_setup": "ELSA", "astar": "URLearning"}
 TIME_OUT, FLOOR = 60.0, 0.04  # seconds that count for a peer that did not finish, and the least that count for anyone
-
-
-def once(job: Any) -> tuple[float, gpubn.Result]:
-    start, result = time.perf_counter(), job()
-    return time.perf_counter() - start, result
 
 
 def gap(result: gpubn.Result) -> str:
@@ -112,11 +106,7 @@ if __name__ == "__main__":
     parser.add_argument("--scores", type=Path, help="for the suites files and searches")
     parser.add_argument("--networks", type=Path, help="for the suite wide")
     arguments = parser.parse_args()
-    for suite in arguments.suites or suites:
-        folder = {"files": "scores", "searches": "scores", "wide": "networks"}.get(suite)
-        if suite not in suites or (folder and not getattr(arguments, folder)):
-            parser.error(f"{suite} needs --{folder}" if folder else f"there is no suite {suite}")
-    print(gpubn.backends.get("cpu").describe())
+    chosen = chosen_suites(parser, arguments, suites, {"files": "scores", "searches": "scores", "wide": "networks"})
     gpubn.learn(sample("hepar2", 5_000), algorithm="exact", max_parents=3, backend="cpu")  # which loads every kernel
-    for suite in arguments.suites or suites:
-        suites[suite](arguments)
+    for suite in chosen:
+        suite(arguments)

@@ -1,4 +1,4 @@
-"""Time another library, in its own environment: `python peers.py JOB INPUT.npz`. Prints seconds and a total score."""
+"""Time another library, in its own environment: `python peers.py JOB INPUT.npz`. Prints seconds and its answer."""
 
 import json
 import sys
@@ -9,20 +9,37 @@ from typing import Any
 import numpy as np
 
 
-def pybnesian_families(inputs: Any) -> Callable[[], float]:
+def as_frame(inputs: Any) -> Any:
     import pandas as pd
-    import pybnesian
 
     columns = zip(inputs["codes"].T, inputs["arity"], strict=True)
-    frame = pd.DataFrame(
+    return pd.DataFrame(
         {
             str(name): pd.Categorical.from_codes(codes, pd.Index(map(str, range(states)), dtype=object))
             for name, (codes, states) in enumerate(columns)
         }
     )
+
+
+def pybnesian_families(inputs: Any) -> Callable[[], Any]:
+    import pybnesian
+
+    frame = as_frame(inputs)
     score, model = pybnesian.BIC(frame), pybnesian.DiscreteBN(list(frame))
     families = [(str(row[0]), [str(parent) for parent in row[1:] if parent >= 0]) for row in inputs["families"]]
     return lambda: sum(score.local_score(model, child, parents) for child, parents in families)
+
+
+def pybnesian_climb(inputs: Any) -> Callable[[], Any]:
+    import pybnesian
+
+    frame = as_frame(inputs)
+
+    def job() -> list[list[int]]:
+        model = pybnesian.hc(frame, bn_type=pybnesian.DiscreteBNType(), score="bic", operators=["arcs"])
+        return [[int(parent), int(child)] for parent, child in model.arcs()]
+
+    return job
 
 
 def pomegranate_exact(inputs: Any) -> Callable[[], float]:
@@ -39,7 +56,8 @@ def pomegranate_exact(inputs: Any) -> Callable[[], float]:
 
 
 if __name__ == "__main__":
-    job = {"pybnesian": pybnesian_families, "pomegranate": pomegranate_exact}[sys.argv[1]](np.load(sys.argv[2]))
+    jobs = {"families": pybnesian_families, "climb": pybnesian_climb, "pomegranate": pomegranate_exact}
+    job = jobs[sys.argv[1]](np.load(sys.argv[2]))
     start = time.perf_counter()
-    total = job()
-    print(json.dumps({"seconds": time.perf_counter() - start, "score": float(total)}))
+    answer = job()
+    print(json.dumps({"seconds": time.perf_counter() - start, "answer": answer}))

@@ -6,11 +6,9 @@ Each PYTHON is the interpreter of an environment that holds that peer.
 """
 
 import argparse
-import json
 import resource
 import subprocess
 import sys
-import tempfile
 import time
 from functools import partial
 from math import comb, isclose
@@ -19,7 +17,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from timing import ONE_CORE, duration, heading, sample, show, timed
+from timing import ONE_CORE, duration, heading, run_peer, sample, show, timed
 
 import gpubn
 
@@ -39,21 +37,13 @@ def random_families(frame: pd.DataFrame, count: int, parents: int) -> tuple[np.n
     return rows, [(names[child], [names[parent] for parent in rest]) for child, *rest in rows]
 
 
-def run_peer(python: str, job: str, frame: pd.DataFrame, **inputs: Any) -> dict[str, float]:
-    codes = np.stack([frame[name].cat.codes for name in frame], axis=1)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "inputs.npz"
-        np.savez(path, codes=codes, arity=[len(frame[name].cat.categories) for name in frame], **inputs)
-        return json.loads(subprocess.check_output([python, HERE / "peers.py", job, path]))
-
-
 def beside_pybnesian(python: str | None, frame: pd.DataFrame, parents: int, rate: float) -> tuple[str, str]:
     """The peer's families a second on random families, whose scores must equal ours, and our ratio to it."""
     if not python:
         return "not run", ""
     rows, families = random_families(frame, min(int(PEER_WORK / len(frame)), 20_000), parents)
-    peer = run_peer(python, "pybnesian", frame, families=rows)
-    assert isclose(peer["score"], gpubn.local_scores(frame, families).sum(), rel_tol=1e-9)
+    peer = run_peer(python, "families", frame, families=rows)
+    assert isclose(peer["answer"], gpubn.local_scores(frame, families).sum(), rel_tol=1e-9)
     peer_rate = len(families) / peer["seconds"]
     return f"{peer_rate:,.0f} families/s", f"{rate / peer_rate:,.1f}"
 
@@ -84,7 +74,7 @@ def headline(options: Any) -> None:
     beside = "not run", ""
     if options.pomegranate:
         peer = run_peer(options.pomegranate, "pomegranate", digits)
-        assert result.optimal and isclose(peer["score"], result.score, rel_tol=1e-9)
+        assert result.optimal and isclose(peer["answer"], result.score, rel_tol=1e-9)
         beside = f"{duration(peer['seconds'])} (pomegranate)", f"{peer['seconds'] / seconds:,.0f}"
     show('`learn`, `"exact"`, 18 pixels of digits, no cap', duration(seconds), *beside)
 

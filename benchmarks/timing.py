@@ -1,11 +1,16 @@
 """What the benchmarks share."""
 
+import json
+import subprocess
+import tempfile
 import time
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from statistics import median
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import gpubn
@@ -32,11 +37,35 @@ def duration(seconds: float) -> str:
 
 
 @cache
-def sample(network: str, rows: int) -> pd.DataFrame:
-    return gpubn.load(network).sample(rows, seed=0)
+def sample(network: str | Path, rows: int, seed: int = 0) -> pd.DataFrame:
+    return gpubn.load(network).sample(rows, seed=seed)
 
 
 def heading(*cells: str) -> None:
     print()
     show(*cells)
     show(*["---"] * len(cells))
+
+
+def run_peer(python: str, job: str, frame: pd.DataFrame, **inputs: Any) -> dict[str, Any]:
+    codes = np.stack([frame[name].cat.codes for name in frame], axis=1)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "inputs.npz"
+        np.savez(path, codes=codes, arity=[len(frame[name].cat.categories) for name in frame], **inputs)
+        return json.loads(subprocess.check_output([python, Path(__file__).parent / "peers.py", job, path]))
+
+
+def once(job: Any) -> tuple[float, gpubn.Result]:
+    start, result = time.perf_counter(), job()
+    return time.perf_counter() - start, result
+
+
+def chosen_suites(parser: Any, arguments: Any, suites: dict[str, Any], folders: dict[str, str]) -> list[Any]:
+    """Those named, or all. `folders` gives the option that a suite needs."""
+    for name in arguments.suites or suites:
+        if name not in suites:
+            parser.error(f"there is no suite {name}")
+        if name in folders and not getattr(arguments, folders[name]):
+            parser.error(f"{name} needs --{folders[name]}")
+    print(gpubn.backends.get("cpu").describe())
+    return [suites[name] for name in arguments.suites or suites]

@@ -18,16 +18,17 @@ if TYPE_CHECKING:
     from gpubn.network import BayesianNetwork, load
     from gpubn.scoring.calls import counts, local_scores, parent_sets, score_graph
     from gpubn.scoring.parent_sets import ParentSets
-    from gpubn.scoring.scores import AIC, BIC, K2, BDeu, LogLikelihood
-    from gpubn.searching.algorithms import AStar, BFBnB, DFBnB, WeightedAStar
+    from gpubn.scoring.scores import AIC, BIC, K2, QNML, BDeu, LogLikelihood
+    from gpubn.searching.algorithms import GES, AStar, BFBnB, ChowLiu, DFBnB, HillClimbing, Tabu, WeightedAStar
 
     backend: str
 
 __version__ = "0.1.0"
 __all__ = [
-    "AIC", "BIC", "K2", "AStar", "BDeu", "BFBnB", "BayesianNetwork", "Constraints", "DFBnB", "Dataset", "InputError",
-    "LimitError", "LogLikelihood", "ParentSets", "Result", "WeightedAStar", "backend", "counts", "graph", "learn",
-    "load", "local_scores", "parent_sets", "score_graph", "search",
+    "AIC", "BIC", "GES", "K2", "QNML", "AStar", "BDeu", "BFBnB", "BayesianNetwork", "ChowLiu", "Constraints", "DFBnB",
+    "Dataset", "HillClimbing", "InputError", "LimitError", "LogLikelihood", "ParentSets", "Result", "Tabu",
+    "WeightedAStar", "backend", "counts", "graph", "learn", "load", "local_scores", "parent_sets", "score_graph",
+    "search",
 ]  # fmt: skip
 
 # Each module is imported on first use, so that importing gpubn does not wait for Numba and pandas.
@@ -39,8 +40,8 @@ _HOMES = {
     "network": ("BayesianNetwork", "load"),
     "scoring.calls": ("counts", "local_scores", "parent_sets", "score_graph"),
     "scoring.parent_sets": ("ParentSets",),
-    "scoring.scores": ("AIC", "BIC", "K2", "BDeu", "LogLikelihood"),
-    "searching.algorithms": ("AStar", "BFBnB", "DFBnB", "WeightedAStar"),
+    "scoring.scores": ("AIC", "BIC", "K2", "QNML", "BDeu", "LogLikelihood"),
+    "searching.algorithms": ("GES", "AStar", "BFBnB", "ChowLiu", "DFBnB", "HillClimbing", "Tabu", "WeightedAStar"),
 }
 
 

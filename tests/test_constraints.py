@@ -1,3 +1,4 @@
+import tracemalloc
 from itertools import combinations, permutations, product
 
 import naive
@@ -13,7 +14,8 @@ from gpubn import Constraints
 from gpubn.counting.counter import Counter
 from gpubn.scoring import scopes
 
-ALGORITHMS = ["auto", "exact", "dp", "astar", "bfbnb", "dfbnb", "weighted-astar", "greedy"]
+ALGORITHMS = ["auto", "exact", "dp", "astar", "bfbnb", "dfbnb", "weighted-astar"]
+HEURISTICS = ["greedy", "order-search", "hill-climbing", "tabu", "ges", gpubn.Tabu(restarts=3)]
 
 
 def random_constraints(seed, names, most_required=2):
@@ -77,13 +79,15 @@ def test_every_learner_obeys_and_the_exact_ones_equal_brute_force(seed):
     )
     constraints, allows = random_constraints(seed, list(frame))
     best = naive.best_score(allowed_scores(frame, score, cap, allows))
-    for algorithm in ALGORITHMS:
+    for algorithm in ALGORITHMS + HEURISTICS:
         result = gpubn.learn(frame, algorithm=algorithm, score=score, max_parents=cap, constraints=constraints)
         assert nx.is_directed_acyclic_graph(result.dag)
         assert all(allows(child, set(result.dag.pred[child])) for child in frame)
         assert gpubn.score_graph(result, frame, score=score) == pytest.approx(result.score, rel=1e-12)
-        assert result.score - 1e-6 <= best <= result.bound + 1e-6
-        assert algorithm == "greedy" or "Proven optimal: no graph within the constraints" in str(result)
+        assert result.score - 1e-6 <= best <= (result.bound or 0) + 1e-6
+        assert max(degree for _, degree in result.dag.in_degree) <= (cap or 9)
+        assert set(result.cpdag.edges) == set(gpubn.graph.cpdag(result.dag, constraints).edges)
+        assert algorithm in HEURISTICS or "Proven optimal: no graph within the constraints" in str(result)
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -161,3 +165,21 @@ def test_a_tuple_that_names_a_column_is_that_column():
 def test_a_fault_is_named(options, message):
     with pytest.raises(gpubn.InputError, match=message):
         gpubn.learn(naive.table(0, 20, [2, 2, 2]), max_parents=1, constraints=Constraints(**options))
+
+
+def test_many_required_edges_take_little_memory():
+    data = gpubn.Dataset(np.random.default_rng(0).integers(2, size=(50, 600)))
+    constraints = Constraints(required=[(v, v + 1) for v in range(0, 600, 2)])
+    tracemalloc.start()
+    result = gpubn.learn(data, constraints=constraints, time_limit=0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert set(result.dag.edges) == set(constraints.required) and peak < 50e6
+
+
+def test_the_sweep_counts_constants_that_required_edges_draw_in():
+    frame = naive.table(0, 2000, [2] * 19 + [1] * 7, noise=0.1)
+    paths = [(frame.columns[v], frame.columns[19 + v], frame.columns[v + 7]) for v in range(7)]
+    constraints = Constraints(required=[edge for a, b, c in paths for edge in ((a, b), (b, c))])
+    with pytest.raises(gpubn.LimitError, match="dynamic programming"):
+        gpubn.learn(frame, algorithm="dp", max_parents=3, constraints=constraints, memory_limit="10MB")

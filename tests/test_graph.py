@@ -41,3 +41,28 @@ def test_a_chordless_ring_has_no_dag():
 
 def test_shd_counts_each_pair_once():
     assert shd([(0, 1), (1, 2), (2, 3), (4, 5)], [(1, 0), (1, 2), (2, 1), (3, 4), (4, 5)]) == 4
+
+
+def random_dag(random, density):
+    dag = nx.DiGraph([pair for pair in combinations(random.permutation(5).tolist(), 2) if random.random() < density])
+    dag.add_nodes_from(range(5))
+    return dag
+
+
+def independences(dag):
+    givens = (set(given) for size in range(4) for given in combinations(range(5), size))
+    statements = ((a, b, frozenset(given)) for given in givens for a, b in combinations(set(range(5)) - given, 2))
+    return {statement for statement in statements if nx.is_d_separator(dag, *statement[:2], set(statement[2]))}
+
+
+def test_equivalence_and_inclusion_follow_the_independences():
+    random = np.random.default_rng(0)
+    dags = [random_dag(random, density) for density in np.linspace(0.1, 1, 25)]
+    dags += [pdag_to_dag(cpdag(dag)) for dag in dags[5::4]]
+    stated = [independences(dag) for dag in dags]
+    for (first, ours), (second, theirs) in permutations(zip(dags, stated, strict=True), 2):
+        assert gpubn.graph.is_imap(first, second) == (ours <= theirs)
+        assert gpubn.graph.equivalent(first, second) == (ours == theirs)
+    for dag in dags:
+        expected = {(min(pair), child, max(pair)) for pair, child in colliders(dag.edges)}
+        assert gpubn.graph.v_structures(dag) == gpubn.graph.v_structures(cpdag(dag)) == expected

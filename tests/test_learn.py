@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import gpubn
-from gpubn import learning
+from gpubn.learning import recipes
 
 
 @pytest.mark.parametrize("score", ["bic", "k2", "bdeu"])
@@ -57,17 +57,19 @@ def test_the_true_class_is_recovered():
     assert gpubn.graph.shd(result.cpdag, gpubn.graph.cpdag(truth.dag)) == 0
 
 
-def test_a_cap_of_its_own_proves_no_optimum(monkeypatch):
-    monkeypatch.setattr(learning, "OWN_CAP_WORK", 0.0)
-    bits = np.random.default_rng(0).integers(2, size=(500, 2))
-    rows = np.c_[bits, bits.sum(axis=1) % 2]
-    result = gpubn.learn(rows)
-    assert (result.optimal, result.bound, result.proven_up_to) == (False, None, 1)
+def test_a_cap_of_its_own_proves_no_optimum_and_limits_no_graph(monkeypatch):
+    monkeypatch.setattr(recipes, "LISTING_SHARE", 0.0)
+    monkeypatch.setattr(recipes, "SMALL_LISTING", 0.0)
+    frame = gpubn.load("asia").sample(20_000, seed=0)
+    result = gpubn.learn(frame)
+    assert (result.optimal, result.bound, result.proven_up_to, result.own_cap) == (False, None, 1, None)
     assert "at most 1 parent per variable scores higher, but one with more may" in str(result)
-    assert result.score == gpubn.learn(rows, max_parents=1).score < gpubn.learn(rows, algorithm="exact").score
+    assert "(auto: greedy, dp, hill-climbing, ges, order-search on growing parent sets; on" in str(result)
+    assert result.score == pytest.approx(gpubn.learn(frame, algorithm="exact").score)
+    assert result.score > gpubn.learn(frame, max_parents=1).score
 
 
-@pytest.mark.parametrize("algorithm", ["auto", "greedy", "astar"])
+@pytest.mark.parametrize("algorithm", ["auto", "greedy", "astar", "chow-liu", "tabu"])
 @pytest.mark.parametrize("score", ["bic", "k2", "loglik"])
 def test_column_order_and_threads_change_no_edge(algorithm, score):
     frame = naive.table(1, 300, [2, 2, 3, 2, 2]).assign(copy=lambda f: f.a, again=lambda f: f.a)
@@ -134,13 +136,13 @@ def test_the_sweep_refuses_forty_columns_before_scoring():
     assert not stages
 
 
-@pytest.mark.parametrize("algorithm", ["auto", "exact", "greedy"])
+@pytest.mark.parametrize("algorithm", ["auto", "exact", "greedy", "order-search", "ges", "tabu", "chow-liu"])
 @pytest.mark.parametrize("seconds", [0, 0.5])
 def test_a_time_limit_gives_the_best_so_far(algorithm, seconds):
     frame = gpubn.load("andes").sample(5000, seed=0)
     result = gpubn.learn(frame, algorithm=algorithm, max_parents=6, time_limit=seconds)
     assert result.bound is None and not result.optimal and {moment.bound for moment in result.trace} == {None}
-    assert result.score == gpubn.score_graph(result, frame) >= gpubn.score_graph([], frame)
+    assert pytest.approx(gpubn.score_graph(result, frame), rel=1e-12) == result.score >= gpubn.score_graph([], frame)
 
 
 @pytest.mark.parametrize("stage", ["Scoring 3 parents", "Searching"])
@@ -171,6 +173,7 @@ def test_calls_from_several_threads_share_a_dataset():
     "option",
     [
         {"algorithm": "best"},
+        {"algorithm": gpubn.AStar},
         {"max_parents": -1},
         {"max_parents": 1.5},
         {"time_limit": -1},

@@ -1,6 +1,6 @@
 """Each search under each bound, from a poor order so that nothing else does its work."""
 
-import errno
+import traceback
 from itertools import product
 
 import naive
@@ -138,13 +138,15 @@ def test_layers_on_disk_expand_the_same_nodes(tmp_path, files, threads):
     assert len(files) > 32 * 16  # so some were split again
 
 
-@pytest.mark.parametrize("ending", [None, KeyboardInterrupt(), OSError(errno.ENOSPC, "full"), layers.Full()])
+@pytest.mark.parametrize("ending", [None, KeyboardInterrupt(), "full disk"])
 def test_no_file_is_left_on_any_exit(tmp_path, files, monkeypatch, ending):
     sets, append = gpubn.parent_sets(naive.table(0, 5000, [2] * 16), max_parents=2), layers.Disk.append
 
     def failing(disk, file, array):
         if ending and len(files) > 32:
-            raise ending
+            disk.reserve = np.inf
+            if ending != "full disk":
+                raise ending
         append(disk, file, array)
 
     monkeypatch.setattr(layers.Disk, "append", failing)
@@ -156,3 +158,13 @@ def test_no_file_is_left_on_any_exit(tmp_path, files, monkeypatch, ending):
     assert result.score - 1e-9 <= gpubn.search(sets, algorithm="dp").score <= result.bound + 1e-9
     assert len(files) > 32 and all(file.closed for file in files) and not list(tmp_path.iterdir())
     assert not [file for file in psutil.Process().open_files() if str(tmp_path) in file.path]
+
+
+def test_an_error_of_the_callers_is_not_taken_for_a_full_disk():
+    def progress(stage, done):
+        if "breadth_first" in "".join(traceback.format_stack()):
+            raise BrokenPipeError
+
+    sets = gpubn.parent_sets(naive.table(0, 5000, [2] * 16), max_parents=2)
+    with pytest.raises(BrokenPipeError):
+        gpubn.search(sets, algorithm=gpubn.BFBnB(bound="simple"), progress=progress)

@@ -8,11 +8,22 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from test_parent_sets import check_pruned
 
 import gpubn
+from gpubn.scoring.regret import listed_regrets, regrets
+from gpubn.scoring.scorer import SURE_REGRET
 
 BNLEARN = json.loads((naive.REFERENCE / "scores.json").read_text())
-KEYS = {"loglik": "loglik", "bic": "mdl", "aic": "aic", "k2": "k2", "bdeu_1": "bdeu", "bdeu_10": gpubn.BDeu(ess=10)}
+KEYS = {
+    "loglik": "loglik",
+    "bic": "mdl",
+    "aic": "aic",
+    "k2": "k2",
+    "bdeu_1": "bdeu",
+    "bdeu_10": gpubn.BDeu(ess=10),
+    "qnml": "qnml",
+}
 
 
 def check(frame, families, score, backend, weights=None):
@@ -150,3 +161,28 @@ def test_no_families():
 def test_bad_arguments(call, message):
     with pytest.raises(gpubn.InputError, match=message):
         call(naive.table(0, 10, [2, 2]))
+
+
+@pytest.mark.parametrize("total", [1.5, 2, 6, 37.25, 1000, 1001, 1e5, 1e9])
+def test_the_qnml_penalty_never_falls_as_far_as_pruning_allows(total):
+    tables = np.unique(np.r_[np.arange(1, 5000), np.geomspace(5000, 1e200, 2000).round()])
+    for states in (2, 3, 10, 200):
+        whole, parents = (regrets(np, total, listed_regrets(total), tables * each) for each in (states, 1))
+        penalty = whole - parents
+        assert (np.minimum.accumulate(penalty[::-1])[::-1] >= SURE_REGRET * penalty).all() and (penalty > 0).all()
+
+
+@pytest.mark.parametrize("score", ["qnml", gpubn.BDeu(2, edge_cost=1.5), gpubn.K2(edge_cost=3)])
+def test_pruning_under_qnml_and_a_prior_over_graphs(backend, score):
+    frame = naive.table(1, 80, [2, 3, 1, 4, 2], noise=0.1)
+    plain = naive.all_scores(frame, "k2" if isinstance(score, gpubn.K2) else gpubn.BDeu(2))
+    scores = dict(zip(plain, gpubn.local_scores(frame, list(plain), score=score, backend=backend), strict=True))
+    if score != "qnml":
+        assert scores == pytest.approx({key: value - score.edge_cost * len(key[1]) for key, value in plain.items()})
+    check_pruned(naive.as_dict(gpubn.parent_sets(frame, score=score, backend=backend)), scores)
+
+
+@pytest.mark.parametrize("cost", [-1, float("nan"), "1", True])
+def test_a_bad_edge_cost_is_named(cost):
+    with pytest.raises(gpubn.InputError, match="edge_cost"):
+        gpubn.K2(edge_cost=cost)

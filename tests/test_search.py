@@ -188,3 +188,18 @@ def test_local_moves_cross_a_plateau_of_equivalent_graphs():
     *_, order = better_orders(problem, greedy_order(problem), 0, 0.5, Budget.of())
     score = problem.best.sum() - problem.cost_of(order) * problem.nats
     assert score == pytest.approx(gpubn.score_graph(truth.dag, frame), abs=1e-3)
+
+
+@pytest.mark.parametrize("algorithm", ["exact", *SEARCHES])
+def test_a_near_tie_among_large_positive_scores(algorithm):
+    sets = gpubn.ParentSets("ab", [0, 0, 1, 1], [[-1], [1], [-1], [0]], [1e9, 1e9 + 1 + 5e-6, 1e9, 1e9 + 1])
+    assert gpubn.search(sets, algorithm=algorithm, time_limit=20).optimal
+
+
+def test_exact_returns_when_memory_stops_every_method():
+    result = gpubn.search(naive.as_parent_sets(random_scores(0, 60, 100)), memory_limit="1.3MB")
+    assert not result.optimal and result.trace[-1].bound < result.trace[0].bound
+
+
+def test_a_numpy_pattern_size_cannot_overflow():
+    assert type(gpubn.AStar(pattern_size=np.int32(30)).pattern_size) is int

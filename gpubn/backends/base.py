@@ -79,6 +79,10 @@ class Rows(ABC):
         """`sum_rows`, and the same for each table summed over its last column."""
         return self.sum_rows(sets, priors, cell, budget), self.sum_rows(*self.table.pooled(sets, priors), cell, budget)
 
+    def sum_extensions(self, family: Ints, others: Ints, priors: Floats, cell: Cell, budget: Budget) -> Ints | None:
+        """`sum_families` of one family with each other column as one more parent, if there is a quicker way to that."""
+        return None
+
 
 NEVER = 2**61  # above any sum of costs. sweep.cu repeats it
 

@@ -69,6 +69,10 @@ class CpuCosts(Costs):
         seconds = np.minimum(cells, 1e30) * (2 * self.itemset_row * table.total + 5e-9)
         return seconds if repeats_rows(table) else np.full(len(cells), np.inf)
 
+    def extensions(self, table: Table, cells: float) -> float:
+        """Seconds for a table extended by every variable at once."""
+        return 3e-5 + table.n_rows * (8e-10 + 6e-12 * (table.items.count + 32)) + 1e-9 * cells * table.items.count
+
     def histograms(self, table: Table, cells: Floats) -> Floats:
         return np.minimum(super().histograms(table, cells), self.from_planes(table, cells))
 

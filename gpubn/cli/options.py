@@ -10,8 +10,14 @@ import gpubn
 from gpubn.core.errors import InputError
 
 DataFile = Annotated[Path, Argument(help="A CSV file with a header of names, plain or gzipped.")]
-Algorithm = Annotated[str, Option(help="auto, exact, dp, astar, bfbnb, dfbnb, weighted-astar or greedy.")]
-Score = Annotated[str, Option(help="bic (or mdl), bdeu, k2, aic or loglik.")]
+Algorithm = Annotated[
+    str,
+    Option(
+        help="auto; exact, dp, astar, bfbnb, dfbnb or weighted-astar; order-search, ges, tabu, hill-climbing, greedy "
+        "or chow-liu."
+    ),
+]
+Score = Annotated[str, Option(help="bic (or mdl), bdeu, k2, aic, loglik or qnml.")]
 Ess = Annotated[float | None, Option(help="BDeu's equivalent sample size; 1 by default.")]
 MaxParents = Annotated[int | None, Option(help="The most parents that a variable may have.")]
 TimeLimit = Annotated[float | None, Option(help="Seconds after which to return the best graph so far.")]

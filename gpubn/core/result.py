@@ -35,13 +35,14 @@ class Result:
         bound: A proven ceiling on the score of every graph that the caller allowed, or None.
         proven_up_to: Where gpubn capped the parents itself, the largest k for which no graph with at most k parents
             per variable is better. Otherwise None.
-        algorithm: The search that ran.
+        algorithm: The one that was asked for.
         backend: Where the counting ran.
         max_parents: The caller's cap, if any.
-        own_cap: The cap that gpubn set itself, for want of work, time or memory, if any.
+        own_cap: The cap that gpubn set itself and that limited the graph, if any.
         states: Each variable's states, or None if the graph was found from scores alone.
         constrained: Whether the caller gave constraints.
         trace: The best score and the bound, each time that either moved.
+        steps: The methods that ran, in turn.
         nodes: How many nodes of the order graph were expanded.
     """
 
@@ -57,6 +58,7 @@ class Result:
     states: dict[Hashable, list[Hashable]] | None = None
     constrained: bool = False
     trace: tuple[Moment, ...] = ()
+    steps: tuple[str, ...] = ()
     nodes: int = 0
 
     @property
@@ -85,14 +87,14 @@ class Result:
             return f"Not proven optimal: no {allowed} scores over {self.bound - self.score:,.4f} higher."
         if self.proven_up_to is not None:
             return f"Not proven optimal: no {capped(self.proven_up_to)} scores higher, but one with more may."
-        return (
-            f"Not proven optimal: the search was for a good {capped(self.own_cap or 0)}, and may have missed the best."
-        )
+        sought = allowed if self.own_cap is None else capped(self.own_cap)
+        return f"Not proven optimal: the search was for a good {sought}, and may have missed the best."
 
     def __repr__(self) -> str:
+        ran = f"auto: {', '.join(self.steps)};" if self.algorithm == "auto" else f"{self.algorithm},"
         return (
             f"{len(self.dag):,} variables, {self.dag.number_of_edges():,} edges, score {self.score:,.4f} "
-            f"({self.algorithm}, on {self.backend})\n{self._proof()}"
+            f"({ran} on {self.backend})\n{self._proof()}"
         )
 
     def __str__(self) -> str:

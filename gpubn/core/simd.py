@@ -151,6 +151,14 @@ def least(builder: Any, left: Any, right: Any) -> Any:
 
 
 @_emits(_lanes)
+def add_bits(builder: Any, vector: Any, word: Any) -> Any:
+    """Add each bit of a word to its own byte of a vector."""
+    octets = ir.VectorType(ir.IntType(8), 64)
+    bits = builder.zext(builder.bitcast(word, ir.VectorType(ir.IntType(1), 64)), octets)
+    return builder.bitcast(builder.add(builder.bitcast(vector, octets), bits), _VECTOR)
+
+
+@_emits(_lanes)
 def swap_ones(builder: Any, vector: Any) -> Any:
     """Lane i takes the value of lane i ^ 1."""
     return _shuffle(builder, vector, [lane ^ 1 for lane in range(LANES)])

@@ -54,6 +54,12 @@ class Counter:
         counter.columns, counter._rows, counter._supports = self.columns[columns], self.backend.load(counter.table), []
         return counter
 
+    def under(self, budget: Budget) -> "Counter":
+        """The same counter for a later stage, whose time has not run out."""
+        counter = copy(self)
+        counter.budget, counter._supports = budget, []
+        return counter
+
     def prepare(self, plan: Plan) -> None:
         """Announce the counting that is to come."""
         self._rows = self._rows.prepared(plan.seconds, plan.from_supports, self.budget)
@@ -86,6 +92,27 @@ class Counter:
         rest = np.flatnonzero(~shared)
         for part in (rest[at] for at in self._batches(sets[rest])):
             sums[:, part] = self._rows.sum_families(sets[part], priors[part], cell, self.budget)
+        return sums
+
+    def extension_sums(self, families: Ints, family: Ints, other: Ints, priors: Floats, cell: Cell) -> Ints:
+        """`family_sums` of some families, each with other columns as one more parent in turn. `family` ascends."""
+        sums, left, starts = (
+            np.empty((2, len(other)), np.int64),
+            np.ones(len(other), bool),
+            np.searchsorted(family, np.arange(len(families) + 1)),
+        )
+
+        def count(at: int) -> None:
+            own, columns = slice(starts[at], starts[at + 1]), families[at][families[at] >= 0]
+            if (found := self._rows.sum_extensions(columns, other[own], priors[own], cell, self.budget)) is not None:
+                sums[:, own], left[own] = found, False
+
+        with_parents = np.flatnonzero((np.diff(starts) > 0) & ((families >= 0).sum(axis=1) > 1))  # pairs share supports
+        self.backend.map(count, with_parents.tolist(), self.budget, len(with_parents) * 1e-9 * self.table.n_rows - 3e-3)
+        if left.any():
+            sets = np.c_[other[left], families[family[left]]].astype(np.int32)
+            sets[:, :-1].sort(axis=1)
+            sums[:, left] = self.family_sums(sets, priors[left], cell)
         return sums
 
     def sums_from_supports(self, sets: Ints, priors: Floats, cell: Cell) -> Ints:

@@ -114,7 +114,7 @@ def _is_column(name: Any, column: Mapping[Hashable, int]) -> bool:
 
 def _check_known(names: Iterable[Any], column: Mapping[Hashable, int], what: str) -> None:
     if unknown := {repr(name): name for name in names if not _is_column(name, column)}:
-        raise InputError(f"unknown variables in the {what}: {listed(unknown.values())}; the data has {listed(column)}")
+        raise InputError(f"unknown variables in the {what}: {listed(unknown.values())}; there are {listed(column)}")
 
 
 def _groups(groups: Sequence[Any], column: Mapping[Hashable, int], what: str) -> np.ndarray:

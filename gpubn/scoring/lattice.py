@@ -66,36 +66,46 @@ class Lattice:
         self._names, self._given_names = (
             xp.asarray(scope.counter.columns[each]) for each in (self.columns, self.given)
         )
-        self.first = [
-            self._families(
-                xp.asarray(scope.counter.columns[constants][None]), *(xp.zeros(len(constants), t) for t in (int, float))
-            )
-        ]
+        alone, score_alone = (
+            xp.asarray(scope.counter.columns[constants][None]),
+            0 - scorer.formula.edge_cost * len(self.given),
+        )
+        self.first = [self._families(alone, xp.zeros(len(constants), int), xp.full(len(constants), score_alone))]
         self.depth, self.exhausted = -1, not self.is_child.any()
+        self.given_cells, self._started = table.cells(self.given[None]), False
         if self.exhausted:
             return
-        self.given_cells = table.cells(self.given[None])
+        if len(self.given):  # there may be very many such lattices, so each starts only when it must go deeper
+            children, self.depth = self.columns[self.is_child], 0
+            scores = scorer.families(self.with_given(children[:, None]))
+            self.first.append(
+                self._families(
+                    *map(xp.asarray, (scope.counter.columns[children][None], np.zeros(len(scores), int), scores))
+                )
+            )
+        else:
+            self.first += self._start()
+
+    def _start(self) -> list[Families]:
+        scorer, xp, self.depth, self._started = self.scorer, self.xp, -1, True
         priors = scorer.formula.priors(self.given_cells) * (self._child_arities if len(self._child_arities) else 1)
         if len(self.given):
-            scorer.families(self.with_given(self.columns[self.is_child, None]))  # which refuses a vast table
             sums = self.counter.sums(np.tile(self.given, (len(priors), 1)), priors, scorer.cell)
         else:
             sums = self.counter.empty_sums(priors, scorer.cell)
         self._level = empty_level(xp, xp.asarray(scorer.formula.potentials(np, sums, self.given_cells)))
-        self.first += self.deepen(Outlook(1, len(arity), self.variables.arity * self.given_cells, 1.0), False, 0)
+        return self.deepen(Outlook(1, len(self.columns), self.variables.arity * self.given_cells, 1.0), False, 0)
 
     def _limits(self, scope: Scope) -> tuple[Array, ...]:
+        """A variable that is no child here has the last slot, which allows nothing."""
         if scope.allowed is None:
             return ()
-        allowed = np.zeros((len(self.columns),) * 2, bool)
-        allowed[:, self.is_child] = scope.allowed[
-            np.ix_(self.columns, np.cumsum(scope.children)[self.columns[self.is_child]] - 1)
-        ]
-        serves = np.zeros(len(allowed), np.int64)
+        allowed, serves = np.pad(scope.allowed[self.columns], ((0, 0), (0, 1))), np.zeros(len(self.columns), np.int64)
+        slot = np.where(self.is_child, np.cumsum(scope.children)[self.columns] - 1, allowed.shape[1] - 1)
         kinds: dict[bytes, int] = {}
-        for parents in np.ascontiguousarray(allowed.T[self.is_child]):
+        for parents in allowed.T[slot[self.is_child]]:
             serves[parents] |= 1 << kinds.setdefault(parents.tobytes(), len(kinds)) % 63
-        return allowed, serves
+        return allowed, slot, serves
 
     def with_given(self, sets: Ints) -> Ints:
         return np.ascontiguousarray(np.hstack([np.tile(self.given, (len(sets), 1)), sets]))
@@ -119,6 +129,8 @@ class Lattice:
         return self.prune or self.variables.allowed is not None
 
     def outlook(self) -> Outlook:
+        if not self._started:
+            self._start()
         xp, level, sets = self.xp, self._level, int(self._level.start[-1])
         numbers = xp.asarray(np.arange(min(sets, SAMPLED_SETS)) * sets // min(sets, SAMPLED_SETS))
         variables = _moved(self.variables, xp.asarray)
@@ -222,7 +234,9 @@ class Lattice:
 
         cell, priors = self.scorer.cell, formula.priors(slab.cells)
         sums = count(cell, priors)
-        score, survives = backend.compiled(pruning.judge)(slab, level, variables, formula, sums, counted)
+        score, survives = backend.compiled(pruning.judge)(
+            slab, level, variables, formula, sums, counted, self.depth + 1 + len(self.given)
+        )
         place, scores, positions = backend.select(survives, score, slab.members, length)
         found = self._families(xp.take(self._names, positions), place, scores)
         if last:

@@ -64,6 +64,13 @@ class ParentSets:
         sets._sort(xp, child, parents, score)
         return sets
 
+    @classmethod
+    def of_sorted(cls, names: list[Hashable], child: Ints, parents: Ints, score: Floats) -> "ParentSets":
+        """From families that are known to be sound and in order."""
+        sets = cls.__new__(cls)
+        sets.names, sets.child, sets.parents, sets.score = names, child, parents, score
+        return sets
+
     def __len__(self) -> int:
         return len(self.score)
 

@@ -41,7 +41,8 @@ class Variables(NamedTuple):
     arity: Array
     kind: Array  # which row of `Level.potential` it takes as a child
     ceiling: Array  # on its log-likelihood
-    allowed: Array = None  # [parent, child], or None if all are
+    allowed: Array = None  # [parent, slot of the child], or None if all are
+    slot: Array = None
     serves: Array = None  # bits, shared by any variables that could all be parents of one child
 
 
@@ -74,7 +75,10 @@ def join(xp: Namespace, level: Level, variables: Variables, numbers: Array, youn
     cells = xp.take(level.cells, younger) * xp.take(variables.arity, lowest)
     if variables.allowed is not None and len(members) == 2:  # a closed family closes all those above it
         return Slab(
-            members, without, cells, xp.where(variables.allowed[members[::-1], members], xp.stack(rival), INFINITY)
+            members,
+            without,
+            cells,
+            xp.where(variables.allowed[members[::-1], xp.take(variables.slot, members)], xp.stack(rival), INFINITY),
         )
     return Slab(members, without, cells, xp.stack(rival))
 
@@ -82,7 +86,7 @@ def join(xp: Namespace, level: Level, variables: Variables, numbers: Array, youn
 def wanted(xp: Namespace, slab: Slab, level: Level, variables: Variables, formula: Formula, *, last: bool) -> Array:
     """Which sets must be counted: those with a family that may yet survive, or that may serve as parents."""
     arity, slack = xp.take(variables.arity, slab.members), xp.take(level.slack, slab.without)
-    hopeful = xp.take(variables.ceiling, slab.members) - formula.penalties(slab.cells, arity) > slab.rival
+    hopeful = xp.take(variables.ceiling, slab.members) - formula.penalties(xp, slab.cells, arity) > slab.rival
     needed = (hopeful & (slack > arity - 1)).any(axis=0)
     if last:
         return needed
@@ -93,13 +97,22 @@ def wanted(xp: Namespace, slab: Slab, level: Level, variables: Variables, formul
 
 
 def judge(
-    xp: Namespace, slab: Slab, level: Level, variables: Variables, formula: Formula, sums: Array, counted: Array
+    xp: Namespace,
+    slab: Slab,
+    level: Level,
+    variables: Variables,
+    formula: Formula,
+    sums: Array,
+    counted: Array,
+    parents: int,
 ) -> tuple[Array, Array]:
     """Each family's score, and whether it survives. `counted` is None if every set was."""
     at = slab.without
     if level.potential.shape[0] > 1:
         at = at + xp.take(variables.kind, slab.members) * level.potential.shape[1]
-    score = formula.potentials(xp, sums, slab.cells) - xp.take(level.potential.ravel(), at)
+    score = (
+        formula.potentials(xp, sums, slab.cells) - xp.take(level.potential.ravel(), at) - formula.edge_cost * parents
+    )
     survives = score > slab.rival + formula.tolerance
     return score, survives if counted is None else survives & counted
 
@@ -113,9 +126,11 @@ def prospects(
     """
     if occupied is not None:  # the first row in any cell has a chance of at most 1 / states
         return xp.minimum(ceiling, -xp.log(arity) * (occupied / formula.scale)), xp.full(score.shape, INFINITY)
+    if formula.regrets is not None:
+        return ceiling - formula.penalties(xp, cells, arity), xp.full(score.shape, INFINITY)
     # One more parent at least doubles the penalty. And a parent Y gains at most its own entropy given the other
     # parents, which must pay for (states of the child - 1) times the penalty of Y's own family.
-    penalty = formula.penalties(cells, arity)
+    penalty = formula.penalties(xp, cells, arity)
     entropy = xp.maximum(-score - penalty, 0) + formula.tolerance
     return ceiling - 2 * penalty, entropy / xp.maximum(penalty, 1e-100)
 

@@ -14,9 +14,11 @@ from gpubn.backends.base import Cell, Term
 from gpubn.core.arrays import Array, Floats, Ints, Namespace
 from gpubn.core.errors import LimitError
 from gpubn.counting.counter import Counter
-from gpubn.scoring.scores import K2, BDeu, LogLikelihood, Score
+from gpubn.scoring.regret import listed_regrets, regrets
+from gpubn.scoring.scores import K2, QNML, BDeu, LogLikelihood, Score
 
 MOST_CELLS = 1e280
+SURE_REGRET = 0.8  # qNML's penalty grows with the parents, but its approximations do not quite
 
 
 class Formula(NamedTuple):
@@ -28,16 +30,25 @@ class Formula(NamedTuple):
     cell_cost: float
     prior: float  # in each cell of a family's table
     spread_prior: float  # over the whole of it
+    edge_cost: float  # on the grid
+    total: float  # weight
+    regrets: Array  # qNML's, by the number of cells, or None
 
     def priors(self, cells: Array) -> Array:
         return self.prior + self.spread_prior / cells
 
-    def penalties(self, cells: Array, child_arity: Array) -> Array:
-        return self.cell_cost * (cells - cells / child_arity)
+    def penalties(self, xp: Namespace, cells: Array, child_arity: Array) -> Array:
+        """No more than a family pays for its table, or than it would with more parents."""
+        if self.regrets is None:
+            return self.cell_cost * (cells - cells / child_arity)
+        return SURE_REGRET * (self._size_costs(xp, cells) - self._size_costs(xp, cells / child_arity))
+
+    def _size_costs(self, xp: Namespace, cells: Array) -> Array:
+        return cells * self.cell_cost if self.regrets is None else regrets(xp, self.total, self.regrets, cells)
 
     def potentials(self, xp: Namespace, sums: Array, cells: Array) -> Array:
         return (
-            xp.rint(sums * (1 / (self.scale * self.grid))) - xp.rint(cells * (self.cell_cost / self.grid))
+            xp.rint(sums * (1 / (self.scale * self.grid))) - xp.rint(self._size_costs(xp, cells) / self.grid)
         ) * self.grid
 
 
@@ -61,21 +72,43 @@ class Scorer:
         penalised = isinstance(score, LogLikelihood)
         self.cell = Cell(int(Term.ENTROPY if penalised else Term.DIRICHLET), weights.unit, 1 / _step(largest, 61))
         cost = score.parameter_cost(total) if isinstance(score, LogLikelihood) else 0.0
+        tolerance, edge_cost = max(8 * grid, 1e-9 / len(arity)), round(getattr(score, "edge_cost", 0) / grid) * grid
+        listed = listed_regrets(total) if isinstance(score, QNML) else None
         self.formula = Formula(
-            self.cell.scale, grid, max(8 * grid, 1e-9 / len(arity)), cost, 0.0 if spread else 1.0, spread
+            self.cell.scale, grid, tolerance, cost, 0.0 if spread else 1.0, spread, edge_cost, total, listed
         )
         self.occupied = None if penalised else self.cell._replace(term=int(Term.OCCUPIED))  # for pruning
         self.by_child_arity = isinstance(score, K2)  # whether the parents' potential depends on the child
 
     def families(self, sets: Ints) -> Floats:
         """A row of `sets` is the parents' columns, padded in front with -1, and then the child's."""
-        table, formula = self.counter.table, self.formula
-        cells = table.cells(sets)
+        cells, edges = self._cells(sets), np.count_nonzero(sets[:, :-1] >= 0, axis=1)
+        sums = self.counter.family_sums(sets, self.formula.priors(cells), self.cell)
+        return self._scores(sums, cells, self.counter.table.cells(sets[:, :-1]), edges)
+
+    def extensions(self, families: Ints, family: Ints, other: Ints) -> Floats:
+        """The score of each families[family] with the column `other` as one more parent. `family` ascends."""
+        table, edges = self.counter.table, np.count_nonzero(families >= 0, axis=1)[family]
+        cells, above = (
+            each[family] * table.arity[other] for each in (self._cells(families), table.cells(families[:, :-1]))
+        )
+        sums = self.counter.extension_sums(families, family, other, self.formula.priors(cells), self.cell)
+        return self._scores(sums, cells, above, edges)
+
+    def _cells(self, sets: Ints) -> Floats:
+        cells = self.counter.table.cells(sets)
         if cells.max(initial=0) > MOST_CELLS:
             child = self.counter.data.schema.names[self.counter.columns[sets[cells.argmax(), -1]]]
             raise LimitError(f"the table of {child!r} has over {MOST_CELLS:g} cells; give it fewer parents")
-        whole, pooled = self.counter.family_sums(sets, formula.priors(cells), self.cell)
-        return formula.potentials(np, whole, cells) - formula.potentials(np, pooled, table.cells(sets[:, :-1]))
+        return cells
+
+    def _scores(self, sums: Ints, cells: Floats, parent_cells: Floats, edges: Ints) -> Floats:
+        formula = self.formula
+        return (
+            formula.potentials(np, sums[0], cells)
+            - formula.potentials(np, sums[1], parent_cells)
+            - formula.edge_cost * edges
+        )
 
     def best_likelihoods(self, columns: Ints) -> Floats:
         """Each column's log-likelihood given all the others. No family of it scores higher, by any score."""

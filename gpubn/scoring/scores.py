@@ -38,24 +38,52 @@ class BIC(LogLikelihood):
 
 
 @dataclass(frozen=True)
-class BDeu(Score):
-    """The log marginal likelihood, with `ess` prior counts spread evenly over each family's table."""
+class QNML(LogLikelihood):
+    """Quotient normalised maximum likelihood: a family costs the regret of its table, less that of its parents'."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bayesian(Score):
+    """A log marginal likelihood, with a prior over graphs that takes `edge_cost` nats for each edge."""
+
+    edge_cost: float = 0.0
+
+    def __post_init__(self) -> None:
+        _check(self.edge_cost, "edge_cost", 0, "0")
+
+
+@dataclass(frozen=True)
+class BDeu(Bayesian):
+    """`ess` prior counts are spread evenly over each family's table. Each edge costs `edge_cost` nats."""
 
     ess: float = 1.0
 
     def __post_init__(self) -> None:
-        if isinstance(self.ess, bool) or not isinstance(self.ess, Real) or not 1e-6 <= self.ess <= 1e6:
-            raise InputError(f"ess must be a number from 1e-6 to 1e6, not {self.ess!r}")
+        super().__post_init__()
+        _check(self.ess, "ess", 1e-6, "1e-6")
 
 
 @dataclass(frozen=True)
-class K2(Score):
-    """The log marginal likelihood, with one prior count in every cell."""
+class K2(Bayesian):
+    """There is one prior count in every cell. Each edge costs `edge_cost` nats."""
 
     equivalent: ClassVar[bool] = False
 
 
-SCORES = {"bic": BIC(), "mdl": BIC(), "bdeu": BDeu(), "k2": K2(), "aic": AIC(), "loglik": LogLikelihood()}
+def _check(value: object, name: str, least: float, shown: str) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) <= 1e6:
+        raise InputError(f"{name} must be a number from {shown} to 1e6, not {value!r}")
+
+
+SCORES = {
+    "bic": BIC(),
+    "mdl": BIC(),
+    "bdeu": BDeu(),
+    "k2": K2(),
+    "aic": AIC(),
+    "loglik": LogLikelihood(),
+    "qnml": QNML(),
+}
 
 
 def as_score(score: str | Score) -> Score:

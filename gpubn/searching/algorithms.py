@@ -1,8 +1,10 @@
 """The algorithms and their options. A name stands for an algorithm with its defaults."""
 
+import os
+from collections.abc import Hashable
 from dataclasses import dataclass
 from numbers import Real
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from gpubn.core.errors import InputError, one_of, whole_number
 from gpubn.core.files import PathLike, local
@@ -15,15 +17,18 @@ MOST_WEIGHT = 10
 @dataclass(frozen=True)
 class Algorithm:
     name: ClassVar[str]
-    budgeted: ClassVar[bool] = False  # whether it limits its own work, scoring included
 
 
 class Auto(Algorithm):
-    name, budgeted = "auto", True
+    name = "auto"
 
 
 class Greedy(Algorithm):
-    name, budgeted = "greedy", True
+    name = "greedy"
+
+
+class OrderSearch(Algorithm):
+    name = "order-search"
 
 
 class Exact(Algorithm):
@@ -49,7 +54,7 @@ class BoundedSearch(Algorithm):
     def __post_init__(self) -> None:
         object.__setattr__(self, "bound", one_of({name: name for name in BOUNDS}, self.bound, "bound"))
         if self.pattern_size is not None:
-            whole_number(self.pattern_size, "pattern_size", 1)
+            object.__setattr__(self, "pattern_size", whole_number(self.pattern_size, "pattern_size", 1))
             if self.bound == "simple":
                 raise InputError("the simple bound has no patterns, so it takes no pattern_size")
 
@@ -70,8 +75,8 @@ class BFBnB(BoundedSearch):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.folder is not None and not local(self.folder).is_dir():
-            raise InputError(f"there is no folder {self.folder}")
+        if self.folder is not None and not (local(self.folder).is_dir() and os.access(local(self.folder), os.W_OK)):
+            raise InputError(f"{self.folder} is not a folder that can be written to")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,8 +101,68 @@ class WeightedAStar(BoundedSearch):
         object.__setattr__(self, "weights", tuple(map(float, weights)))
 
 
-ALGORITHMS = {each.name: each() for each in (Auto, Exact, DP, AStar, BFBnB, DFBnB, WeightedAStar, Greedy)}
+@dataclass(frozen=True, kw_only=True)
+class ChowLiu(Algorithm):
+    """The best graph in which no variable has two parents. `root`, if given, has none."""
+
+    name = "chow-liu"
+    root: Hashable | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class HillClimbing(Algorithm):
+    """Adds, removes or reverses the edge that gains most, until none gains.
+
+    Attributes:
+        start: A DAG to start from, to which the required edges are added. By default, just those.
+        restarts: How many more times to climb, each from a few random moves away from the best graph.
+    """
+
+    name = "hill-climbing"
+    start: Any = None
+    restarts: int = 0
+
+    def __post_init__(self) -> None:
+        whole_number(self.restarts, "restarts", 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tabu(HillClimbing):
+    """Climbs, and then goes on downhill.
+
+    Attributes:
+        tenure: How many of the last moves may not be undone.
+        patience: How many moves may pass without a better graph.
+    """
+
+    name = "tabu"
+    tenure: int = 20
+    patience: int = 100
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "tenure", whole_number(self.tenure, "tenure", 1))
+        whole_number(self.patience, "patience", 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GES(Algorithm):
+    """Greedy equivalence search from the class of `start`, with the turning phase unless `turning` is false."""
+
+    name = "ges"
+    start: Any = None
+    turning: bool = True
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.turning, bool):
+            raise InputError(f"turning must be True or False, not {self.turning!r}")
+
+
+_EXACT = Exact, DP, AStar, BFBnB, DFBnB, WeightedAStar
+ALGORITHMS = {each.name: each() for each in (Auto, *_EXACT, Greedy, ChowLiu, HillClimbing, Tabu, GES, OrderSearch)}
 
 
 def as_algorithm(algorithm: str | Algorithm) -> Algorithm:
+    if isinstance(algorithm, type) and issubclass(algorithm, Algorithm):
+        raise InputError(f"algorithm must be a name or hold options: write {algorithm.__name__}() with its brackets")
     return algorithm if isinstance(algorithm, Algorithm) else one_of(ALGORITHMS, algorithm, "algorithm")

@@ -32,7 +32,7 @@ class Part:
 
     def offer(self, order: Ints) -> None:
         """An order that is better by rounding alone replaces nothing."""
-        if (cost := self.problem.cost_of(order)) < self.cost - self.problem.tolerance:
+        if (cost := self.problem.cost_of(order)) < self.cost - min(self.problem.tolerance, self.slack):
             self.order, self.cost = order, cost
             self.changed()
 

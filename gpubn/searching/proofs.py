@@ -23,6 +23,7 @@ BEAM = 200
 
 
 def sweep(part: Part, sweeper: Sweeper) -> None:
+    sweeper.require(part.problem.n)
     part.offer(sweeper.best_order(part.problem))
     part.nodes += 2**part.problem.n
     part.prove(part.cost)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Hashable
 from contextlib import suppress
 from heapq import heappop, heappush
-from math import fsum, inf
+from math import fsum
 
 import numpy as np
 
@@ -16,14 +16,14 @@ from gpubn.core.result import Moment, proof_gap
 from gpubn.core.schema import name_ranks
 from gpubn.scoring.parent_sets import ParentSets
 from gpubn.searching import proofs
-from gpubn.searching.algorithms import DP, Algorithm, Auto, BoundedSearch, Greedy
+from gpubn.searching.algorithms import DP, Algorithm, Auto, BoundedSearch, ChowLiu, Greedy, OrderSearch
 from gpubn.searching.local.greedy import greedy_order
+from gpubn.searching.local.trees import tree_order
 from gpubn.searching.part import Part
 from gpubn.searching.portfolio import portfolio
 from gpubn.searching.problem import Problem, cyclic_parts
 from gpubn.searching.sweep import Sweeper
 
-AUTO_SECONDS = 3.0  # of proving, estimated for a reference core
 FEWEST_SPLIT = 17  # variables, below which splitting does not pay
 LOCAL_SECONDS = 2.0
 QUICK_SWEEP = 0.25  # seconds, for which no graph is sought beforehand
@@ -35,6 +35,7 @@ class Solver:
     def __init__(self, sets: ParentSets, seed: int, backend: Backend, budget: Budget) -> None:
         self.sets, self.seed, self.budget, self.sweeper = sets, seed, budget, Sweeper(backend, budget)
         self.trace: list[Moment] = []
+        self.steps = dict.fromkeys(["greedy"])  # the methods that have run
         self._earlier_nodes, self._widest = 0, 1e-300
         self._start(Problem.of(sets))
 
@@ -46,13 +47,13 @@ class Solver:
             stuck = np.argsort(name_ranks(sets.names))[chosen < 0]
             names = listed(sets.names[variable] for variable in stuck)
             raise InputError(f"every graph made of these parent sets has a cycle; give {names} other sets")
-        self._ceiling = fsum(problem.best)
+        self._ceiling, self._floor = fsum(problem.best), fsum(sets.score[chosen])
         self._parts = [(np.arange(problem.n), self._part(problem, order))]
 
     def _part(self, problem: Problem, order: Ints) -> Part:
         """Its slack is its share of half the gap that still counts as optimal, whatever graph turns out best."""
         whole = self.problem
-        least_score = max(-self._ceiling, 0.0)
+        least_score = max(-self._ceiling, self._floor, 0.0)
         slack = proof_gap(least_score) / 2 * problem.n / whole.n / whole.nats
         return Part(problem, order, int(min(slack, 2.0**61)), self._note)
 
@@ -60,10 +61,11 @@ class Solver:
     def nodes(self) -> int:
         return self._earlier_nodes + sum(part.nodes for _, part in self._parts)
 
-    def run(self, algorithm: Algorithm) -> None:
+    def run(self, algorithm: Algorithm, seconds: float) -> None:
+        """`seconds` of a reference core limit "auto" and "order-search"."""
         self._note()
         with suppress(OutOfTime):
-            self._solve(algorithm)
+            self._solve(algorithm, seconds)
             while self._rounding:  # some vast score has made the costs coarse, so drop what cannot be of use
                 losses = self.problem.best - self.sets.score[self._chosen()]
                 finer = Problem.of(self.sets, fsum(losses) * (1 + 1e-9))
@@ -71,7 +73,7 @@ class Solver:
                     break
                 self._earlier_nodes = self.nodes
                 self._start(finer)
-                self._solve(algorithm)
+                self._solve(algorithm, seconds)
 
     @property
     def _rounding(self) -> float:
@@ -115,30 +117,58 @@ class Solver:
             self._parts = parts
         return [part for _, part in self._parts if not part.solved]
 
-    def _solve(self, algorithm: Algorithm) -> None:
+    def _solve(self, algorithm: Algorithm, seconds: float) -> None:
         """Every part gets a good graph before any long proof starts, in case time runs out."""
-        if isinstance(algorithm, Greedy):
-            return
+        if isinstance(algorithm, Greedy | ChowLiu):
+            return self._tree(algorithm) if isinstance(algorithm, ChowLiu) else None
         parts, sweeper, named = self._open_parts(), self.sweeper, isinstance(algorithm, BoundedSearch)
         for part in parts:
             n, families = part.problem.n, len(part.problem.cost)
-            if not named and sweeper.fits(n) and sweeper.seconds(n, families) <= QUICK_SWEEP:
+            if not named and sweeper.fits(n) and sweeper.seconds(n, families) <= min(QUICK_SWEEP, seconds):
+                self.steps["dp"] = None
                 proofs.sweep(part, sweeper)
-                continue
-            seconds = min(
-                LOCAL_SECONDS, 1e-5 * n**2 * (5 if isinstance(algorithm, Auto) or n > proofs.MOST_VARIABLES else 1)
-            )
-            part.improve(part.order, seconds, self.seed, self.budget)
+            else:
+                self._improve(part, min(1e-5 * n**2, LOCAL_SECONDS, seconds * n / self.problem.n / 2))
         parts = [part for part in parts if not part.solved]
-        if isinstance(algorithm, BoundedSearch):
+        if isinstance(algorithm, BoundedSearch | DP):
+            self.steps |= {algorithm.name: None} if parts else {}
             for part in parts:
-                if proofs.can_search(part, sweeper):
+                if isinstance(algorithm, DP):
+                    proofs.sweep(part, sweeper)
+                elif proofs.can_search(part, sweeper):
                     proofs.search(part, algorithm, self.seed, sweeper)
-        elif isinstance(algorithm, DP):
+        elif isinstance(algorithm, OrderSearch):
+            self._keep_improving(parts, seconds)
+        elif parts:
+            # With little work to spend, a proof of a wide part is hopeless.
+            provable = [part for part in parts if part.problem.n <= 40 + 15 * seconds]
+            self.steps |= {"exact": None} if provable else {}
+            self._take_turns(provable, seconds)
+            if isinstance(algorithm, Auto):
+                self._keep_improving([part for part in parts if not part.solved], seconds / 2)
+        return None
+
+    def _tree(self, algorithm: ChowLiu) -> None:
+        problem, self.steps = self.problem, {algorithm.name: None}
+        best = order = tree_order(problem, None, self.budget)
+        if algorithm.root is not None:
+            root = int(name_ranks(self.sets.names)[self.sets.names.index(algorithm.root)])
+            order = tree_order(problem, root, self.budget)
+            order = np.append(root, order[order != root])
+        self._parts = [(np.arange(problem.n), whole := self._part(problem, order))]
+        whole.prove(problem.cost_of(best))
+
+    def _improve(self, part: Part, seconds: float, turn: int = 0) -> None:
+        self.steps["order-search"] = None
+        part.improve(part.order, seconds, self.seed + turn, self.budget)
+
+    def _keep_improving(self, parts: list[Part], seconds: float) -> None:
+        """In turns of doubling length. With no limit on work, the deadline ends it."""
+        turn, length, variables = 0, 0.02, sum(part.problem.n for part in parts)
+        while parts and seconds > 0:
+            turn, length, seconds = turn + 1, 2 * length, seconds - 2 * length
             for part in parts:
-                proofs.sweep(part, sweeper)
-        else:
-            self._take_turns(parts, AUTO_SECONDS if isinstance(algorithm, Auto) else inf)
+                self._improve(part, (length + min(seconds, 0)) * part.problem.n / variables, turn)
 
     def _take_turns(self, parts: list[Part], seconds: float) -> None:
         """The part that has had the least goes next, so that a hard one does not keep the rest from their bounds."""
@@ -162,6 +192,4 @@ def check_fits(algorithm: Algorithm, varies: Flags, allowed: Flags | None, backe
         n = int(np.count_nonzero(varies))
         if allowed is not None:
             n = max(map(len, cyclic_parts(allowed[np.ix_(varies, varies)])), default=0)
-        if not (sweeper := Sweeper(backend, budget)).fits(n):
-            advice = "try algorithm 'exact', 'astar' or 'auto', or fewer variables"
-            budget.require(sweeper.bytes(n), f"dynamic programming on {n:,} variables", advice)
+        Sweeper(backend, budget).require(n)

@@ -51,6 +51,11 @@ class Sweeper:
     def fits(self, n: int) -> bool:
         return self.bytes(n) <= self._place(n).memory(self.budget)
 
+    def require(self, n: int) -> None:
+        if not self.fits(n):
+            advice = "try algorithm 'exact', 'astar' or 'auto', or fewer variables"
+            self.budget.require(self.bytes(n), f"dynamic programming on {n:,} variables", advice)
+
     def _place(self, n: int, whole: bool = False) -> Backend:
         cpu, device = backends.get("cpu"), self.backend
         if device is cpu or n < device.sweep_bits or self.seconds(n, 0, cpu) <= self.seconds(n, 0, device):

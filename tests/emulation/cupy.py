@@ -66,8 +66,8 @@ for _name, _function in {"neg": operator.neg, "len": len, "int": int, "bool": bo
     setattr(ndarray, f"__{_name}__", _on_device(_function))
 
 # Only functions that CuPy has too, with NumPy's meaning.
-FUNCTIONS = """arange argsort ascontiguousarray bincount concatenate cumsum full log maximum minimum rint
-searchsorted sort stack take unique where zeros"""
+FUNCTIONS = """arange argsort ascontiguousarray bincount concatenate cumsum full log log1p maximum minimum rint
+searchsorted sort sqrt stack take unique where zeros"""
 globals().update({name: _on_device(getattr(np, name)) for name in FUNCTIONS.split()})
 
 

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 from itertools import pairwise
-from math import comb
+from math import comb, prod
 
 import numpy as np
 
 from gpubn.backends.base import Cell, Rows, Supports, Term
 from gpubn.backends.costs import CPU, Costs, repeats_rows
-from gpubn.backends.cpu import histograms, supports, tables
+from gpubn.backends.cpu import extensions, histograms, supports, tables
 from gpubn.backends.cpu.cells import Memo, new_memo
 from gpubn.backends.cpu.packing import pack_planes, pack_rows
 from gpubn.backends.table import Table
@@ -81,6 +81,15 @@ class CpuRows(Rows):
         self._planes = planes, np.pad(weights, (0, -len(weights) % 512))
         return self._planes
 
+    def _by_row(self, budget: Budget) -> Ints:
+        """Each row's items, as [word, row]."""
+        if self._item_sets is None:
+            planes = self._packed(budget)[0]
+            rows = aligned_zeros(-(-self.table.items.count // 64), 64 * planes.shape[1])
+            budget.map(lambda span: pack_rows(planes, *span, rows), spans(0, planes.shape[1], 2048), rows.size * 2e-9)
+            self._item_sets = rows
+        return self._item_sets
+
     def cell_counts(self, columns: Ints, budget: Budget) -> Ints:
         table, cells = self.table, int(self.table.arity[columns].prod())
         keys = np.empty(table.n_rows, np.uint32)
@@ -96,12 +105,7 @@ class CpuRows(Rows):
         if size == 1:
             out[:-LANES] = self._item_supports(planes, weights, budget)[first:stop]
             return out
-        rows = self._item_sets
-        if rows is None:
-            rows = aligned_zeros(-(-items.count // 64), 64 * planes.shape[1])
-            budget.map(lambda span: pack_rows(planes, *span, rows), spans(0, planes.shape[1], 2048), rows.size * 2e-9)
-            self._item_sets = rows
-
+        rows = self._by_row(budget)
         seconds = CPU.supports(self.table, size)
         floor = np.repeat(items.first[:-1], np.diff(items.first))
         prefixes = subsets(max(size - 3, 0), first, stop)
@@ -160,6 +164,27 @@ class CpuRows(Rows):
     def sum_families(self, sets: Ints, priors: Floats, cell: Cell, budget: Budget) -> tuple[Ints, Ints]:
         whole, pooled = self._sum(sets, priors, cell, 2, budget)
         return whole, pooled
+
+    def sum_extensions(self, family: Ints, others: Ints, priors: Floats, cell: Cell, budget: Budget) -> Ints | None:
+        table, arity = self.table, self.table.arity[others]
+        cells = prod(table.arity[family].tolist())
+        working = 8 * cells * (extensions.BUCKET + table.items.count + 64 + int(arity.max()))
+        if (
+            table.counts is not None
+            or cells > MOST_PLANE_CELLS
+            or CPU.packed_bytes(table) + working * budget.threads > budget.memory // 2
+        ):
+            return None
+        if CPU.extensions(table, cells) > len(others) * CPU.histograms(table, cells * arity.mean(keepdims=True))[0]:
+            return None
+        keys, sums = np.empty(table.n_rows, np.uint32), np.empty((2, len(others)), np.int64)
+        histograms.key_rows(table.codes, table.arity, family, cells, UNWEIGHTED, keys)
+        first, memo = table.items.first[np.argsort(table.items.columns)[others]], self._borrow_memo(cell, budget)
+        extensions.sum_extensions(
+            self._by_row(budget), keys, cells, int(table.arity[family[-1]]), first, arity, priors, cell, memo, sums
+        )
+        self._memos[cell].append(memo)
+        return sums
 
     def _sum(self, sets: Ints, priors: Floats, cell: Cell, outputs: int, budget: Budget) -> Ints:
         """Count each set from its bit planes or row by row, whichever is cheaper."""

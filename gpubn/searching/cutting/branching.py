@@ -58,13 +58,15 @@ class BranchAndCut:
         self._seconds += 2e-5 * part.problem.n + 5e-9 * part.problem.parents.size
 
         stalled = self._poor > (PATIENCE if self._arcs or self.clusters_only else ROOT_PATIENCE)
-        if self._branch_lower >= part.limit or (stalled and self.clusters_only):
+        if self.relaxation.room <= 0:
+            self.finished = True
+        elif self._branch_lower >= part.limit or (stalled and self.clusters_only):
             self._leave([])
         elif stalled and (branches := _branches(point, self._arcs)):
             self._leave(branches)
         elif (cuts := self.budget.run(lambda: self._cuts(point, self.relaxation.seconds - before))) or not stalled:
             self.relaxation.add(cuts)
-        else:  # only rounding or a full memory leaves a gap here
+        else:  # only rounding leaves a gap here
             self._leave([])
         self.lower = min(self._closed_lower, self._branch_lower, *(lower for lower, _, _ in self._open[:1]))
         part.prove(self.lower)
@@ -81,7 +83,7 @@ class BranchAndCut:
                 problem, point, int(PATTERNS * scale), tries, groups, self._random, self.sweeper
             )
             cuts, self._seconds = cuts + more, self._seconds + seconds
-        return cuts[: max(self.relaxation.room, 0)]
+        return cuts[: self.relaxation.room]
 
     def _leave(self, branches: list[Arcs]) -> None:
         """Split the branch in hand or else close it, and take up the one with the least bound."""

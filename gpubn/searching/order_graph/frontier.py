@@ -74,7 +74,7 @@ def breadth_first(
         (scratch, out), (begin, end) = buffers[job[0]], job[1]
         return out[: expand_all(space, nodes[begin:end], trail.length + begin, limit, scratch, out, budget.stop)]
 
-    with suppress(Full, OSError):  # the bound so far stands
+    with suppress(Full):  # the bound so far stands
         for _ in range(n):
             after, least = Layer(width(n), most, part.limit if beam else proven, disk, budget), proven
             for nodes in layer.read():

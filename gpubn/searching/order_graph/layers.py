@@ -43,7 +43,10 @@ class Disk(ExitStack):
     def append(self, file: IO[bytes], array: Ints) -> None:
         if shutil.disk_usage(self.folder).free - array.nbytes < self.reserve:
             raise Full
-        array.tofile(file)
+        try:
+            array.tofile(file)
+        except OSError:  # a quota, or another process, took the room
+            raise Full from None
 
 
 class Layer:

@@ -1,0 +1,152 @@
+"""Time and score the heuristics and "auto" through the public interface, warm, beside the peers that are given.
+
+python benchmarks/heuristics.py --pybnesian PYTHON --rscript RSCRIPT --networks FOLDER --real FOLDER [SUITE ...]
+
+PYTHON and RSCRIPT belong to environments with PyBNesian and bnlearn. The networks' folder holds hailfinder, win95pts
+and pigs as .bif.gz, and the other holds plants, baudio, accidents and bbc as .csv.gz.
+"""
+
+import argparse
+import resource
+import subprocess
+import tempfile
+from functools import cache, partial
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from timing import ONE_CORE, chosen_suites, duration, heading, once, run_peer, sample, show, timed
+
+import gpubn
+
+BNLEARN = """data <- read.csv(commandArgs(TRUE), colClasses = "factor"); invisible(loadNamespace("bnlearn"))
+cat(system.time(bnlearn::chow.liu(data))[["elapsed"]])"""
+# The best BIC known from PyBNesian's hill climbing, WINASOBS, and Scanagatta and others (2018).
+BEST_KNOWN = {"plants": -231_307, "baudio": -614_078, "accidents": -349_744, "bbc": -417_200}
+
+
+@cache
+def peer_climb(python: str, network: str | Path, rows: int, seed: int) -> tuple[float, Any]:
+    frame = sample(network, rows, seed)
+    peer = run_peer(python, "climb", frame)
+    return peer["seconds"], [(frame.columns[parent], frame.columns[child]) for parent, child in peer["answer"]]
+
+
+def fit(network: str | Path, rows: int, dags: list[Any]) -> str:
+    """The mean BIC above the true graph's, and in brackets the mean distance between classes. There is a DAG a seed."""
+    truth, frames = gpubn.load(network).dag, [sample(network, rows, seed) for seed in range(len(dags))]
+    above = [
+        gpubn.score_graph(dag, frame) - gpubn.score_graph(truth, frame) for dag, frame in zip(dags, frames, strict=True)
+    ]
+    distance = mean(gpubn.graph.shd(gpubn.graph.cpdag(dag), gpubn.graph.cpdag(truth)) for dag in dags)
+    return f"{round(mean(above)):+,} ({distance:.0f})"
+
+
+def climbing(options: Any) -> None:
+    heading(
+        "Data", "PyBNesian", "Its fit", '`"hill-climbing"`', "Times as fast", "Fit", '`"ges"`', "Fit", '`"tabu"`', "Fit"
+    )
+    for network, rows in (("alarm", 100_000), ("alarm", 1_000_000), ("hepar2", 100_000), ("andes", 100_000)):
+        seeds, cells, theirs = range(options.seeds), ["not run", ""], np.nan
+        if options.pybnesian:
+            seconds, dags = zip(*(peer_climb(options.pybnesian, network, rows, seed) for seed in seeds), strict=True)
+            cells = [duration(theirs := mean(seconds)), fit(network, rows, list(dags))]
+        for algorithm in ("hill-climbing", "ges", "tabu"):
+            jobs = [
+                partial(gpubn.learn, sample(network, rows, seed), algorithm=algorithm, **ONE_CORE) for seed in seeds
+            ]
+            seconds, dags = zip(*(timed(job, 3 if algorithm == "hill-climbing" else 1) for job in jobs), strict=True)
+            ratio = [f"{theirs / mean(seconds):.0f}"] if algorithm == "hill-climbing" else []
+            cells += duration(mean(seconds)), *ratio, fit(network, rows, list(dags))
+        show(f"{network}, {rows:,} rows", *cells)
+
+
+def trees(options: Any) -> None:
+    heading("Work", "gpubn", "R bnlearn", "Times as fast")
+    frame, beside = sample("andes", 100_000), ("not run", "")
+    seconds, _ = timed(partial(gpubn.learn, frame, algorithm="chow-liu", **ONE_CORE))
+    if options.rscript:
+        with tempfile.NamedTemporaryFile(suffix=".csv") as file:
+            frame.loc[:, frame.nunique() > 1].to_csv(file.name, index=False)  # it refuses constants
+            theirs = float(subprocess.check_output([options.rscript, "-e", BNLEARN.replace("\n", ";"), file.name]))
+        beside = duration(theirs), f"{theirs / seconds:.0f}"
+    show('`"chow-liu"`, andes, 100,000 rows', duration(seconds), *beside)
+
+
+def auto(options: Any) -> None:
+    heading("Data", '`"auto"`', "Fit", "Its worst seed", "PyBNesian's climb, first seed")
+    networks = ["child", "insurance", "alarm", "hailfinder", "hepar2", "win95pts", "andes", "pigs"]
+    for name, rows in [*((name, 100_000) for name in networks), ("alarm", 1_000_000)]:
+        network = options.networks / f"{name}.bif.gz" if name in ("hailfinder", "win95pts", "pigs") else name
+        frames = [sample(network, rows, seed) for seed in range(options.seeds)]
+        seconds, results = zip(*(once(partial(gpubn.learn, frame, **ONE_CORE)) for frame in frames), strict=True)
+        truth = gpubn.load(network).dag
+        worst = min(
+            result.score - gpubn.score_graph(truth, frame) for result, frame in zip(results, frames, strict=True)
+        )
+        theirs = (
+            "not run"
+            if name == "pigs" or not options.pybnesian
+            else duration(peer_climb(options.pybnesian, network, rows, 0)[0])
+        )
+        show(
+            f"{name}, {rows:,} rows",
+            duration(mean(seconds)),
+            fit(network, rows, list(results)),
+            f"{round(worst):+,}",
+            theirs,
+        )
+
+
+def real(options: Any) -> None:
+    heading("Data", "Best known", '`"auto"`', "Its BIC", "With `time_limit=60`")
+    for name, known in BEST_KNOWN.items():
+        job = partial(gpubn.learn, pd.read_csv(options.real / f"{name}.csv.gz", dtype="category"), **ONE_CORE)
+        (seconds, result), patient = once(job), job(time_limit=60)
+        gains = [f"{each.score:,.0f} ({1 - each.score / known:+.2%})" for each in (result, patient)]
+        show(name, f"{known:,}", duration(seconds), *gains)
+
+
+def wide(options: Any) -> None:
+    """Each binary column leans on up to three earlier ones. Run it alone for a true peak of memory."""
+    random, columns, edges = np.random.default_rng(0), [], []
+    for child in range(5000):
+        parents = random.choice(child, min(child, random.integers(1, 4)), replace=False) if child else []
+        pull = sum(
+            random.choice([-1, 1]) * random.uniform(0.5, 1.5) * (2.0 * columns[parent] - 1) for parent in parents
+        )
+        columns.append((random.logistic(size=10_000) < pull).astype(np.int8))
+        edges += [(int(parent), child) for parent in parents]
+    rows = np.transpose(columns)
+    seconds, result = once(partial(gpubn.learn, rows, backend="cpu"))
+    peak, above = (
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
+        result.score - gpubn.score_graph(edges, rows),
+    )
+    distance = gpubn.graph.shd(result.cpdag, gpubn.graph.cpdag(edges))
+    heading("Data", '`"auto"`, all cores', "Peak memory", "Fit")
+    show(
+        f"5,000 columns, 10,000 rows, {len(edges):,} edges",
+        duration(seconds),
+        f"{peak:.1f} GiB",
+        f"{above:+,.0f} ({distance})",
+    )
+
+
+if __name__ == "__main__":
+    suites = {suite.__name__: suite for suite in (wide, climbing, trees, auto, real)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(suites)}; all by default")
+    parser.add_argument("--pybnesian")
+    parser.add_argument("--rscript")
+    parser.add_argument("--networks", type=Path, help="for the suite auto")
+    parser.add_argument("--real", type=Path, help="for the suite real")
+    parser.add_argument("--seeds", type=int, default=3, help="samples of each network")
+    arguments = parser.parse_args()
+    chosen = chosen_suites(parser, arguments, suites, {"auto": "networks", "real": "real"})
+    for network in ("insurance", "hepar2"):  # which loads every kernel
+        gpubn.learn(sample(network, 20_000), backend="cpu")
+    for suite in chosen:
+        suite(arguments)

@@ -1,0 +1,100 @@
+"""What a call has found so far, from which a Result can be made at any moment."""
+
+import time
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from math import inf
+
+import networkx as nx
+
+from gpubn.backends.base import Backend
+from gpubn.core.budget import Budget
+from gpubn.core.result import Moment, Result, proof_gap
+from gpubn.counting.counter import Counter
+from gpubn.graph.constraints import Rules
+from gpubn.graph.dags import digraph
+from gpubn.graph.equivalence import equivalence_class, pdag_to_dag
+from gpubn.scoring.deepening import Lattices
+from gpubn.scoring.parent_sets import ParentSets
+from gpubn.searching.algorithms import Algorithm, ChowLiu
+from gpubn.searching.moves.best import Best
+from gpubn.searching.solver import Solver, family_bytes
+
+HASTY_FAMILIES = 200_000  # that a search can take in, and answer at once
+
+
+@dataclass
+class Job:
+    algorithm: Algorithm
+    seed: int
+    backend: Backend
+    budget: Budget
+    equivalent: bool = False  # whether the score is known to tie equivalent graphs
+    cap: int | None = None  # the caller's
+    complete: bool = False  # whether the solver has every parent set that the caller allowed
+    depth: int = 0  # up to which it has them all
+    rules: Rules | None = None
+    counter: Counter | None = None
+    lattices: Lattices | None = None
+    solver: Solver | None = None  # of listed parent sets
+    best: Best | None = None  # of the searches by moves, which start from the solver's graph if there is one
+
+    def solve(self, sets: ParentSets, seconds: float = inf) -> Solver:
+        size, advice = (
+            len(sets) * family_bytes(sets.parents.shape[1]),
+            "prune them, lower max_parents or raise memory_limit",
+        )
+        self.budget.require(size, f"searching {len(sets):,} parent sets", advice)
+        self.solver = Solver(sets, self.seed, self.backend, self.budget)
+        self.solver.run(self.algorithm, seconds)
+        return self.solver
+
+    def finish(self, work: Callable[[], object]) -> Result:
+        try:
+            work()
+            return self._result()
+        except KeyboardInterrupt as interrupt:
+            if not self.solver and self.lattices:
+                sets, self.depth = self.lattices.parent_sets(HASTY_FAMILIES)
+                self.complete, self.solver = False, Solver(sets, self.seed, self.backend, self.budget)
+            interrupt.result = self._result() if self.solver or self.best else None  # type: ignore[attr-defined]
+            raise
+
+    def _result(self) -> Result:
+        solver, best, bound, proven_up_to = self.solver, self.best, None, None
+        if solver:
+            edges, score, gap = solver.outcome()
+            required = 0 if self.rules is None else self.rules.required.sum(axis=0).max()
+            bound = score + gap if self.complete else None
+            proven_up_to = (
+                self.depth if not self.complete and gap <= proof_gap(score) and self.depth >= required else None
+            )
+        if best:
+            edges, score = best.outcome()
+        trace = [*(solver.trace if solver else ()), *(best.trace if best else ())]
+        trace.append(Moment(time.monotonic() - self.budget.began, score, bound))
+        dag, equivalents = self._graphs(edges)
+        return Result(
+            dag=dag,
+            cpdag=equivalents,
+            score=score,
+            bound=bound,
+            proven_up_to=proven_up_to,
+            algorithm=self.algorithm.name,
+            backend=self.backend.name,
+            max_parents=self.cap,
+            own_cap=self.depth if not self.complete and not best else None,
+            states=self.counter.data.states if self.counter else None,
+            constrained=self.rules is not None,
+            trace=tuple(trace if self.complete else (moment._replace(bound=None) for moment in trace)),
+            nodes=solver.nodes if solver else 0,
+            steps=tuple((solver.steps if solver else {}) | (best.steps if best else {})),
+        )
+
+    def _graphs(self, edges: list[tuple[Hashable, Hashable]]) -> tuple[nx.DiGraph, nx.DiGraph]:
+        """A DAG and its class. Rounding must not decide which member of the class is returned."""
+        dag = digraph(self.counter.data.names if self.counter else self.solver.sets.names if self.solver else (), edges)
+        equivalents = choice = equivalence_class(dag, self.rules)
+        if isinstance(self.algorithm, ChowLiu) and (root := self.algorithm.root) is not None:
+            choice = digraph(dag, [edge for edge in equivalents.edges if edge[1] != root])
+        return pdag_to_dag(choice) if self.equivalent else dag, equivalents

@@ -1,0 +1,122 @@
+"""What each algorithm does with the data. Seconds of work are estimates for a reference core, so answers repeat."""
+
+from contextlib import suppress
+from math import inf
+
+import numpy as np
+
+from gpubn.core.budget import OutOfTime
+from gpubn.core.errors import InputError, listed
+from gpubn.counting.counter import Counter
+from gpubn.graph import as_dag
+from gpubn.learning.job import HASTY_FAMILIES, Job
+from gpubn.scoring.deepening import Lattices
+from gpubn.scoring.parent_sets import ParentSets
+from gpubn.scoring.scorer import Scorer
+from gpubn.scoring.scores import Score
+from gpubn.scoring.toggles import Toggles
+from gpubn.searching.algorithms import GES, Auto, ChowLiu, Greedy, HillClimbing, OrderSearch
+from gpubn.searching.moves.best import Best
+from gpubn.searching.moves.climbing import climb
+from gpubn.searching.moves.ges import greedy_equivalence_search
+from gpubn.searching.moves.growing import grow_orders
+from gpubn.searching.solver import check_fits, family_bytes
+
+LEAST_WORK, MOST_WORK = 1.2, 50.0  # of "auto" and "order-search"
+LISTING_SHARE, GES_SHARE, GROWING_SHARE = 0.25, 0.25, 0.35  # of that
+SMALL, SMALL_LISTING = 20, 1.0  # so few variables get this long, since listing all their sets brings a proof
+GREEDY_LISTING, CAPPED_LISTING = 8.0, 300.0
+PROOF_WORK, OWN_CAP_PROOF_WORK = 3.0, 0.25
+OWN_CAP_FAMILIES, GIVEN_CAP_FAMILIES = 3e5, 3e7  # parent sets of one size, to search
+SCORING_SHARE = 0.7  # of a time limit
+FAMILIES_A_SECOND = 1e6
+PATIENCE = 6  # rounds of growing
+ALL_CANDIDATES, CANDIDATES = 1500, 100  # past so many variables, each grows its parents among its closest few
+
+
+def follow(job: Job, counter: Counter, score: Score) -> None:
+    algorithm = job.algorithm
+    if isinstance(algorithm, HillClimbing | GES):
+        _move(job, Toggles(Scorer(counter, score), job.rules, job.cap), algorithm)
+    elif isinstance(algorithm, Auto | OrderSearch):
+        _list_and_grow(job, counter, score)
+    elif isinstance(algorithm, ChowLiu):
+        _check_tree(job, counter, algorithm)
+        sets = _list(job, counter, score, 1 if job.cap is None else min(job.cap, 1), None)
+        job.complete &= job.cap is not None and job.cap <= 1
+        job.solve(sets)
+    else:
+        check_fits(
+            algorithm, counter.table.arity > 1, job.rules.allowed if job.rules else None, job.backend, job.budget
+        )
+        job.solve(_list(job, counter, score, job.cap, GREEDY_LISTING if isinstance(algorithm, Greedy) else None))
+
+
+def _list(job: Job, counter: Counter, score: Score, cap: int | None, work: float | None) -> ParentSets:
+    """As deep as `work` allows. With none and no time limit, all parent sets or an error."""
+    budget, strict = job.budget, work is None and job.budget.deadline == inf
+    job.lattices = lattices = Lattices(counter, score, job.rules, cap)
+    if strict:
+        lattices.score_all()
+    else:
+        counter.budget.deadline = budget.part(SCORING_SHARE).deadline
+        limits = (
+            () if work is None else (work, OWN_CAP_FAMILIES) if cap is None else (CAPPED_LISTING, GIVEN_CAP_FAMILIES)
+        )
+        lattices.score_within(*limits)
+    most = max(HASTY_FAMILIES, budget.seconds_left * FAMILIES_A_SECOND)
+    sets, job.depth = lattices.parent_sets(most if strict else min(most, budget.memory / family_bytes(lattices.depth)))
+    job.complete = lattices.done and job.depth == lattices.depth
+    return sets
+
+
+def _list_and_grow(job: Job, counter: Counter, score: Score) -> None:
+    n, timed = len(counter.columns), job.budget.deadline < inf
+    work = min(max(n**2 * (2e-9 * counter.table.n_rows + 3e-5), LEAST_WORK), MOST_WORK)
+    listing = max(LISTING_SHARE * work, SMALL_LISTING * (n <= SMALL), 0.1 * job.budget.seconds_left if timed else 0)
+    sets = _list(job, counter, score, job.cap, listing)
+    if job.complete:
+        job.solve(sets, inf if timed else max(work, PROOF_WORK))
+        return
+    edges = job.solve(sets, OWN_CAP_PROOF_WORK).outcome()[0]
+    if job.budget.seconds_left <= 0:
+        return
+    counter = counter.under(job.budget.untimed())
+    toggles = Toggles(Scorer(counter, score), job.rules, job.cap)
+    if n > ALL_CANDIDATES:
+        toggles.narrow(sets, CANDIDATES)
+    job.best = best = Best(toggles, toggles.numbered(edges))
+    counter.budget.deadline = job.budget.deadline
+    with suppress(OutOfTime):
+        climb(best, HillClimbing(), job.seed, work)
+        if job.equivalent:  # with many rows it often ends at the best graph, far from where orders lead
+            greedy_equivalence_search(best, toggles.required, True, toggles.seconds + GES_SHARE * work)
+        seconds, patience = (inf, inf) if timed else (toggles.seconds + GROWING_SHARE * work, PATIENCE)
+        grow_orders(best, sets, seconds, patience, job.seed)
+
+
+def _move(job: Job, toggles: Toggles, algorithm: HillClimbing | GES) -> None:
+    if isinstance(algorithm, GES) and not job.equivalent:
+        raise InputError(
+            "GES moves between equivalence classes, so it needs a score that ties equivalent graphs, and K2 does not; "
+            "use score 'bdeu', or algorithm 'tabu' or 'order-search'"
+        )
+    start = None if algorithm.start is None else as_dag(algorithm.start)
+    if start is not None:
+        toggles.scorer.counter.data.schema.columns(start)
+    job.best = best = Best(toggles, None if start is None else toggles.numbered(start.edges))
+    toggles.budget.deadline = job.budget.deadline
+    with suppress(OutOfTime):
+        if isinstance(algorithm, GES):
+            greedy_equivalence_search(best, best.dag, algorithm.turning)
+        else:
+            climb(best, algorithm, job.seed)
+
+
+def _check_tree(job: Job, counter: Counter, algorithm: ChowLiu) -> None:
+    names = counter.data.names
+    required = job.rules.required.sum(axis=0) if job.rules else np.zeros(len(names))
+    if crowded := [name for name, count in zip(names, required, strict=True) if count > 1]:
+        raise InputError(f"in a tree no variable has two parents, but more are required of {listed(crowded)}")
+    if algorithm.root is not None and required[counter.data.schema.columns([algorithm.root])[0]]:
+        raise InputError(f"{algorithm.root!r} cannot be the root, since it has a required parent")

@@ -1,0 +1,131 @@
+"""The batch scorer of the searches that go from graph to graph: a family's score with each other variable toggled."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterable
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from gpubn.backends.costs import CPU
+from gpubn.core.arrays import Flags, Floats, Ints
+from gpubn.core.errors import InputError, listed
+from gpubn.core.schema import name_ranks
+from gpubn.graph.constraints import Rules
+from gpubn.graph.indexed import topological_order
+from gpubn.scoring.parent_sets import ParentSets
+from gpubn.scoring.scorer import Scorer
+
+Family = tuple[int, frozenset[int]]  # a child and its parents
+MOST_SETS = 1 << 20  # that are scored at once
+MOST_BYTES = 1 << 30  # of scores that are remembered
+SPARE_SECONDS = 3e-3  # of counting ahead, which is about what a few batches cost in themselves
+
+
+class Toggled(NamedTuple):
+    score: float
+    gains: Floats  # from adding or dropping each variable; minus infinity where that is not allowed
+
+
+class Toggles:
+    """Variables are numbered by their sorted names, so that no tie depends on the order of the columns."""
+
+    def __init__(self, scorer: Scorer, rules: Rules | None, cap: int | None) -> None:
+        self.scorer, self.budget, names = scorer, scorer.counter.budget, scorer.counter.data.names
+        self.columns = np.argsort(name_ranks(names)).astype(np.int32)
+        self._columns = self.columns.tolist()
+        self.names, self.n = [names[column] for column in self.columns], len(names)
+        self.cap, self.tolerance = self.n if cap is None else cap, scorer.formula.tolerance
+        by_name = np.ix_(self.columns, self.columns)
+        self.allowed: Flags | None = rules.allowed[by_name] if rules else None
+        self.required = (
+            [frozenset(np.flatnonzero(row).tolist()) for row in rules.required[by_name].T]
+            if rules
+            else [frozenset[int]()] * self.n
+        )
+        arity = scorer.counter.table.arity[self.columns]
+        self._arity, self._mean_arity, varies = arity.tolist(), float(arity.mean()), arity > 1
+        self.candidates = np.outer(varies, varies) & (
+            self.allowed.T if self.allowed is not None else ~np.eye(self.n, dtype=bool)
+        )  # [child, parent]
+        self.seconds = 0.0  # spent so far, as estimated for a reference core
+        self._known: OrderedDict[Family, Toggled] = OrderedDict()
+
+    def numbered(self, edges: Iterable[tuple[Hashable, Hashable]]) -> list[frozenset[int]]:
+        """A start graph, with the required edges added. Raises InputError if it is not allowed."""
+        number, dag = {name: at for at, name in enumerate(self.names)}, [*map(set, self.required)]
+        for parent, child in edges:
+            dag[number[child]].add(number[parent])
+            if self.allowed is not None and not self.allowed[number[parent], number[child]]:
+                raise InputError(f"the start graph's edge {parent!r} -> {child!r} goes against the constraints")
+        if crowded := [name for name, parents in zip(self.names, dag, strict=True) if len(parents) > self.cap]:
+            raise InputError(f"max_parents is {self.cap}, but the start graph gives more to {listed(crowded)}")
+        if len(topological_order(dag)) < self.n:
+            raise InputError("the start graph and the required edges make a cycle")
+        return [*map(frozenset, dag)]
+
+    def narrow(self, sets: ParentSets, count: int) -> None:
+        """Let each variable add only the parents in its best `count` listed sets, and those in whose best it is."""
+        number, start = np.append(np.argsort(self.columns), self.n), np.searchsorted(sets.child, np.arange(self.n))
+        best, close = np.arange(len(sets)) - start[sets.child] < count, np.zeros((self.n + 1,) * 2, bool)
+        close[number[sets.child[best], None], number[sets.parents[best]]] = True
+        self.candidates &= (close | close.T)[:-1, :-1]
+
+    def of(self, families: list[Family], likely: Callable[[], Iterable[Family]] = tuple) -> list[Toggled]:
+        """What is not known yet is counted in one batch, with any of the `likely` next ones that come cheap."""
+        found = {family: self._known.get(family) for family in families}
+        if missing := [family for family, toggled in found.items() if toggled is None]:
+            spare = SPARE_SECONDS
+            for family in likely():
+                if family not in self._known and family not in found:
+                    if (spare := spare - self._seconds(family, self.n)) < 0:
+                        break
+                    found[family] = None
+                    missing.append(family)
+            step = max(min(MOST_SETS, self.budget.memory // 1024) // self.n, 1)
+            for first in range(0, len(missing), step):
+                self.budget.check()
+                counted = dict(
+                    zip(missing[first : first + step], self._count(missing[first : first + step]), strict=True)
+                )
+                found |= counted
+                self._known |= counted
+            while len(self._known) > min(self.budget.memory // 4, MOST_BYTES) // (8 * self.n + 600):
+                self._known.popitem(last=False)
+        return [toggled for family in families if (toggled := found[family])]
+
+    def scores(self, families: list[Family]) -> Floats:
+        return self.scorer.families(self._sets(families))
+
+    def _seconds(self, family: Family, others: int) -> float:
+        """For extending it by so many others."""
+        table, cells = self.scorer.counter.table, min(prod(self._arity[v] for v in (family[0], *family[1])), 2**40)
+        larger = cells * self._mean_arity
+        counting = others * table.n_rows * min(2.4e-12 * larger, 7e-10)
+        counting = min(counting, CPU.extensions(table, cells)) if table.counts is None and cells <= 4096 else counting
+        return 1e-4 + counting + others * (2e-7 + 3e-9 * min(larger, table.n_rows))
+
+    def _sets(self, families: list[Family]) -> Ints:
+        """As the scorer takes them."""
+        width, columns = max(len(parents) for _, parents in families), self._columns
+        rows = [
+            [*[-1] * (width - len(parents)), *sorted(columns[v] for v in parents), columns[child]]
+            for child, parents in families
+        ]
+        return np.array(rows, np.int32)
+
+    def _count(self, families: list[Family]) -> list[Toggled]:
+        adding, drops = self.candidates[[child for child, _ in families]], []
+        for at, (child, parents) in enumerate(families):
+            adding[at, list(parents) if len(parents) < self.cap else slice(None)] = False
+            drops += [(at, parent) for parent in parents - self.required[child]]
+        smaller = [(families[at][0], families[at][1] - {parent}) for at, parent in drops]
+        scores, gains = self.scores(families + smaller), np.full(adding.shape, -np.inf)
+        family, other = np.nonzero(adding)
+        gains[family, other] = (
+            self.scorer.extensions(self._sets(families), family, self.columns[other]) - scores[family]
+        )
+        for (at, parent), score in zip(drops, scores[len(families) :].tolist(), strict=True):
+            gains[at, parent] = score - scores[at]
+        self.seconds += 5e-4 + sum(map(self._seconds, families, adding.sum(axis=1).tolist()))
+        return [Toggled(score, row.copy()) for score, row in zip(scores.tolist(), gains, strict=False)]

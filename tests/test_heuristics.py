@@ -1,0 +1,251 @@
+import json
+import os
+import signal
+from itertools import combinations, permutations
+from types import SimpleNamespace
+
+import naive
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from test_constraints import allowed_scores, random_constraints
+
+import gpubn
+from gpubn.core.budget import Budget
+from gpubn.learning import recipes
+from gpubn.scoring.calls import counting
+from gpubn.scoring.scorer import Scorer
+from gpubn.scoring.scores import as_score
+from gpubn.scoring.toggles import Toggled, Toggles
+from gpubn.searching.moves.best import Best
+from gpubn.searching.moves.ges import greedy_equivalence_search
+
+BNLEARN = json.loads((naive.REFERENCE / "scores.json").read_text())
+LEARNERS = ["chow-liu", "hill-climbing", "tabu", "ges", "order-search", "auto"]
+
+
+@pytest.fixture
+def growing(monkeypatch):
+    """So that even a small table lists one parent only, and grows the rest."""
+    monkeypatch.setattr(recipes, "LISTING_SHARE", 0.0)
+    monkeypatch.setattr(recipes, "SMALL_LISTING", 0.0)
+    monkeypatch.setattr(recipes, "LEAST_WORK", 0.3)
+
+
+@pytest.mark.parametrize(("score", "kind"), [("bic", "none"), ("k2", "none"), ("bdeu", "fractions")])
+def test_toggles_equal_the_formulas(backend, score, kind):
+    arity = [2, 3, 1, 4, 2, 5] + [3] * 34 * (backend == "cpu")  # on the CPU, more than one word of items
+    frame, weights = naive.table(0, 1500, arity), naive.weights(kind, 1500)
+    with counting(gpubn.Dataset(frame, weights=weights), backend, Budget.of()) as counter:
+        toggles = Toggles(Scorer(counter, as_score(score)), None, None)
+        usable = np.flatnonzero(toggles.candidates.any(axis=0)).tolist()
+        families = [(usable[0], frozenset(usable[1:size])) for size in (1, 2, 5)]
+        found, names = toggles.of(families), toggles.names
+    for (child, parents), (total, gains) in zip(families, found, strict=True):
+        sets = [[names[v] for v in parents ^ other] for other in [set(), *({v} for v in usable[1:])]]
+        expected = [naive.local_score(frame, names[child], each, score, weights) for each in sets]
+        assert [total, *total + gains[usable[1:]]] == pytest.approx(expected, rel=1e-9)
+        assert np.count_nonzero(np.isinf(gains)) == 2  # itself and the constant
+
+
+@pytest.mark.parametrize("file", BNLEARN)
+def test_beside_bnlearn(file):
+    states = {name: range(count) for name, count in BNLEARN[file]["cardinalities"].items()}
+    data = gpubn.Dataset(naive.REFERENCE / file, states=states)
+    theirs = nx.bfs_tree(nx.Graph(BNLEARN[file]["chow_liu"]), data.names[0])
+    tree = gpubn.learn(data, algorithm="chow-liu", score="loglik")
+    assert tree.score == pytest.approx(gpubn.score_graph(theirs, data, score="loglik"), rel=1e-12)
+    climb, tabu, best = (gpubn.learn(data, algorithm=name).score for name in ("hill-climbing", "tabu", "auto"))
+    assert 1.02 * BNLEARN[file]["hill_climbing_bic"] < climb <= tabu <= best > BNLEARN[file]["hill_climbing_bic"]
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_best_tree_equals_brute_force(seed):
+    frame, score = naive.table(seed, 200, [2, 3, 2, 4, 2, 3]), ["bic", "k2", "loglik", "bdeu"][seed // 6]
+    constraints, allows = random_constraints(seed, list(frame), most_required=1)
+    scores = allowed_scores(frame, score, 1, allows)
+    result = gpubn.learn(frame, algorithm="chow-liu", score=score, constraints=constraints)
+    assert result.score == pytest.approx(naive.best_score(scores)) and (result.bound, result.proven_up_to) == (None, 1)
+    assert all(allows(child, set(result.dag.pred[child])) for child in frame)
+    root = next(name for name in frame.columns[::-1] if allows(name, set()))
+    rooted = gpubn.learn(frame, algorithm=gpubn.ChowLiu(root=root), score=score, constraints=constraints, max_parents=1)
+    assert not rooted.dag.pred[root] and rooted.bound == pytest.approx(result.score)
+    assert rooted.score == pytest.approx(
+        naive.best_score({f: s for f, s in scores.items() if f[0] != root or not f[1]})
+    )
+    assert rooted.score == pytest.approx(gpubn.score_graph(rooted, frame, score=score))
+
+
+@pytest.mark.parametrize("algorithm", ["hill-climbing", "tabu", gpubn.HillClimbing(restarts=4)])
+@pytest.mark.parametrize("seed", range(8))
+def test_a_climb_ends_where_no_move_gains(seed, algorithm):
+    frame, cap = naive.table(seed, 2000, [2, 3, 2, 3, 2, 2, 2]), [None, 2][seed % 2]
+    result, scores = (
+        gpubn.learn(frame, algorithm=algorithm, score="k2", max_parents=cap),
+        naive.all_scores(frame, "k2", cap),
+    )
+    edges = set(result.dag.edges)
+    assert result.score >= gpubn.learn(frame, algorithm="hill-climbing", score="k2", max_parents=cap).score
+    for edge in permutations(frame, 2):
+        for moved in (edges ^ {edge}, edges - {edge[::-1]} | {edge}):
+            families = [(child, frozenset(a for a, b in moved if b == child)) for child in frame]
+            if nx.is_directed_acyclic_graph(nx.DiGraph(moved)):
+                assert sum(scores.get(family, -np.inf) for family in families) <= result.score + 1e-6
+
+
+def test_tabu_restarts_and_a_start_graph_each_help():
+    truth = gpubn.load("alarm")
+    data = gpubn.Dataset(truth.sample(20_000, seed=0))
+    plain = gpubn.learn(data, algorithm="hill-climbing")
+    assert (plain.bound, plain.proven_up_to, plain.optimal) == (None, None, False)
+    for algorithm in (
+        "tabu",
+        gpubn.HillClimbing(restarts=20),
+        gpubn.HillClimbing(start=truth.dag),
+        gpubn.GES(start=plain),
+    ):
+        assert gpubn.learn(data, algorithm=algorithm).score > plain.score + 1
+    assert gpubn.learn(data, algorithm=gpubn.Tabu(patience=0)).score == plain.score
+
+
+class PerfectScore:
+    """The BIC of a linear Gaussian network, from its exact covariance and very many rows."""
+
+    def __init__(self, weights):
+        self.n, mixing = len(weights), np.linalg.inv(np.eye(len(weights)) - weights)
+        self.covariance, self.names, self.required = mixing.T @ mixing, list(range(self.n)), [frozenset()] * self.n
+        self.budget, self.allowed, self.tolerance, self.seconds = Budget.of(), None, 0.1, 0.0
+
+    def score(self, child, parents):
+        own, above = (self.covariance[np.ix_(each, each)] for each in ([child, *parents], list(parents)))
+        return -1e10 * (np.linalg.slogdet(own)[1] - np.linalg.slogdet(above)[1]) - 10 * len(parents)
+
+    def scores(self, families):
+        return np.array([self.score(*family) for family in families])
+
+    def of(self, families, likely):
+        def toggled(child, parents):
+            others = [self.score(child, parents ^ {v}) if v != child else -np.inf for v in range(self.n)]
+            return Toggled(self.score(child, parents), np.array(others) - self.score(child, parents))
+
+        return [toggled(*family) for family in families]
+
+
+@pytest.mark.parametrize("turning", [False, True])
+@pytest.mark.parametrize("seed", range(20))
+def test_ges_ends_on_the_true_class_with_a_perfect_score(seed, turning):
+    random, weights = np.random.default_rng(seed), np.zeros((8, 8))
+    for parent, child in combinations(random.permutation(8), 2):
+        weights[parent, child] = (random.random() < 0.2 + seed / 40) * random.uniform(0.4, 1) * random.choice([-1, 1])
+    best = Best(PerfectScore(weights))
+    greedy_equivalence_search(best, best.dag, turning)
+    assert gpubn.graph.equivalent(best.outcome()[0], np.argwhere(weights).tolist())
+
+
+def test_the_turning_phase_helps():
+    frames = [naive.table(seed, 500, [2, 3] * 6) for seed in range(10)]
+    scores = [[gpubn.learn(f, algorithm=gpubn.GES(turning=turning)).score for f in frames] for turning in (False, True)]
+    assert np.diff(scores, axis=0).min() > -1e-6 and np.diff(scores, axis=0).max() > 1
+
+
+@pytest.mark.parametrize("algorithm", LEARNERS)
+@pytest.mark.parametrize("score", ["aic", "qnml", gpubn.BDeu(edge_cost=2)])
+def test_weights_order_and_threads(growing, algorithm, score):
+    frame, weights = naive.table(2, 300, [2, 2, 3, 1, 2, 4, 2]).assign(copy=lambda f: f.a), naive.weights("small", 300)
+    weighted = gpubn.learn(gpubn.Dataset(frame, weights=weights), algorithm=algorithm, score=score, threads=1)
+    repeated = frame.loc[frame.index.repeat(weights), frame.columns[::-1]]
+    assert weighted.score == pytest.approx(gpubn.score_graph(weighted, repeated, score=score), rel=1e-11)
+    again = gpubn.learn(
+        gpubn.Dataset(frame[frame.columns[::-1]], weights=weights), algorithm=algorithm, score=score, threads=3
+    )
+    assert set(again.dag.edges) == set(weighted.dag.edges)
+
+
+@pytest.mark.parametrize("algorithm", ["chow-liu", "hill-climbing", "ges"])
+def test_every_backend_gives_the_same_graph(backend, algorithm):
+    frame = naive.table(4, 200, [2, 2, 3, 2, 2], noise=0.2)
+    found, expected = (gpubn.learn(frame, algorithm=algorithm, backend=name) for name in (backend, "cpu"))
+    assert list(found.dag.edges) == list(expected.dag.edges)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_growing_obeys_constraints_and_nears_the_optimum(growing, seed):
+    frame, score = naive.table(seed, 3000, [2, 3, 2, 3, 2, 2, 2, 2]), ["bic", "k2"][seed % 2]
+    constraints, allows = random_constraints(seed, list(frame))
+    result, best = (
+        gpubn.learn(frame, algorithm=a, score=score, constraints=constraints) for a in ("order-search", "exact")
+    )
+    assert all(allows(child, set(result.dag.pred[child])) for child in frame)
+    assert (
+        result.score
+        == pytest.approx(gpubn.score_graph(result, frame, score=score))
+        == pytest.approx(best.score, abs=10)
+    )
+
+
+@pytest.mark.parametrize("algorithm", LEARNERS)
+def test_past_64_variables(growing, algorithm, monkeypatch):
+    monkeypatch.setattr(recipes, "ALL_CANDIDATES", 50)
+    random, columns = np.random.default_rng(0), [np.arange(4000) % 2]
+    for _ in range(99):
+        columns.append(columns[-1] ^ (random.random(4000) < 0.15))
+    frame, chain = pd.DataFrame(np.transpose(columns)), nx.path_graph(100, nx.DiGraph)
+    result = gpubn.learn(frame, algorithm=algorithm, score=gpubn.BDeu(edge_cost=10))
+    assert gpubn.graph.equivalent(result.dag, chain)
+
+
+def test_the_default_reaches_the_true_score():
+    truth = gpubn.load("alarm")
+    frame = truth.sample(100_000, seed=1)
+    first, second = gpubn.learn(frame, threads=1), gpubn.learn(frame[frame.columns[::-1]], threads=2)
+    assert first.score >= gpubn.score_graph(truth.dag, frame) and set(first.dag.edges) == set(second.dag.edges)
+
+
+@pytest.mark.parametrize("algorithm", ["tabu", "ges", "auto"])
+def test_ctrl_c_carries_the_best_graph(growing, algorithm):
+    frame, state = gpubn.load("alarm").sample(5000, seed=0), SimpleNamespace(reports=0)
+
+    def interrupt(stage, done):
+        state.reports += stage.startswith("Searching") and "bound" not in stage
+        if state.reports == 5:
+            os.kill(os.getpid(), signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt) as caught:
+        gpubn.learn(frame, algorithm=algorithm, progress=interrupt)
+    result = caught.value.result
+    assert pytest.approx(gpubn.score_graph(result, frame)) == result.score > gpubn.score_graph([], frame)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"algorithm": "ges", "score": "k2"}, "ties equivalent graphs, and K2 does not"),
+        ({"algorithm": "chow-liu", "required": [("a", "c"), ("b", "c")]}, "two parents, .* of 'c'"),
+        ({"algorithm": gpubn.ChowLiu(root="x")}, "unknown variable 'x'"),
+        ({"algorithm": gpubn.ChowLiu(root="b"), "required": [("a", "b")]}, "'b' cannot be the root"),
+        ({"algorithm": gpubn.Tabu(start=[("a", "x")])}, "unknown variable 'x'"),
+        ({"algorithm": gpubn.Tabu(start=[("a", "b"), ("b", "a")])}, "cycle"),
+        ({"algorithm": gpubn.GES(start=[("b", "a")]), "required": [("a", "b")]}, "'b' -> 'a' goes against"),
+        ({"algorithm": gpubn.GES(start=[("b", "c"), ("c", "a")]), "required": [("a", "b")]}, "make a cycle"),
+        ({"algorithm": gpubn.Tabu(start=[("a", "c"), ("b", "c")]), "max_parents": 1}, "gives more to 'c'"),
+    ],
+)
+def test_a_refusal_says_why(options, message):
+    constraints = gpubn.Constraints(required=options.get("required", ()))
+    with pytest.raises(gpubn.InputError, match=message):
+        gpubn.learn(
+            naive.table(0, 20, [2] * 3),
+            constraints=constraints,
+            **{k: options[k] for k in options.keys() - {"required"}},
+        )
+
+
+def test_search_takes_only_the_heuristics_that_need_no_data():
+    sets = naive.as_parent_sets(naive.random_scores(0, 26, 20))
+    assert (
+        gpubn.search(sets, algorithm="order-search", time_limit=0.5).score
+        > gpubn.search(sets, algorithm="greedy").score
+    )
+    with pytest.raises(gpubn.InputError, match="give the data to learn"):
+        gpubn.search(sets, algorithm="ges")
