@@ -1,14 +1,18 @@
 """Time the exact searches through the public interface, warm.
 
-python benchmarks/exact.py --scores FOLDER --networks FOLDER [SUITE ...]
+python benchmarks/exact.py --scores FOLDER --networks FOLDER [--elsa PROGRAM] [SUITE ...]
 
 The scores' folder holds .jkl.gz files and an optima.json, which gives each file's "optimum" and other solvers'
 "seconds". The networks' folder holds hailfinder.bif.gz and barley.bif.gz.
 """
 
 import argparse
+import gzip
 import json
+import re
+import subprocess
 import sys
+import tempfile
 import tracemalloc
 from functools import partial
 from pathlib import Path
@@ -30,6 +34,15 @@ def gap(result: gpubn.Result) -> str:
     return "proven" if result.optimal else "no bound" if result.bound is None else f"{result.bound - result.score:,.1f}"
 
 
+def elsa(program: str, scores: Path, optimum: float) -> float:
+    """Seconds by its own clock, which leaves out its set-up."""
+    with tempfile.NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(gzip.decompress(scores.read_bytes()))
+        output = subprocess.check_output([program, file.name, "60", "20", "20", "15", "30", "-nodtrees"], text=True)
+    assert abs(float(re.findall(r"OPTIMUM.*cost = (\S+)", output)[-1]) + optimum) < 1e-3
+    return float(re.findall(r"total time = (\S+)", output)[-1])
+
+
 def files(options: Any) -> None:
     heading("File", "Variables", "Parent sets", '`"exact"`', "Best other solver", "Times as fast")
     ratios = []
@@ -37,6 +50,8 @@ def files(options: Any) -> None:
         sets = gpubn.ParentSets.load(options.scores / name)
         seconds, result = timed(partial(gpubn.search, sets, **ONE_CORE), 3)
         assert result.optimal and abs(result.score - facts["optimum"]) < 1e-3
+        if options.elsa and isinstance(facts["seconds"]["elsa_without_setup"], float):
+            facts["seconds"]["elsa_without_setup"] = elsa(options.elsa, options.scores / name, facts["optimum"])
         finished = [(took, PEERS[peer]) for peer in PEERS if isinstance(took := facts["seconds"][peer], int | float)]
         theirs, peer = min(finished, default=(TIME_OUT, ""))
         ratios.append(max(theirs, FLOOR) / max(seconds, FLOOR))
@@ -104,6 +119,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(suites)}; all by default")
     parser.add_argument("--scores", type=Path, help="for the suites files and searches")
+    parser.add_argument("--elsa", help="its search64 program, to time again wherever it finished")
     parser.add_argument("--networks", type=Path, help="for the suite wide")
     arguments = parser.parse_args()
     chosen = chosen_suites(parser, arguments, suites, {"files": "scores", "searches": "scores", "wide": "networks"})

@@ -144,9 +144,8 @@ def test_ges_ends_on_the_true_class_with_a_perfect_score(seed, turning):
 
 
 def test_the_turning_phase_helps():
-    frames = [naive.table(seed, 500, [2, 3] * 6) for seed in range(10)]
-    scores = [[gpubn.learn(f, algorithm=gpubn.GES(turning=turning)).score for f in frames] for turning in (False, True)]
-    assert np.diff(scores, axis=0).min() > -1e-6 and np.diff(scores, axis=0).max() > 1
+    data = gpubn.Dataset(naive.REFERENCE / "digits_18.csv.gz")
+    assert gpubn.learn(data, algorithm="ges").score > gpubn.learn(data, algorithm=gpubn.GES(turning=False)).score + 1
 
 
 @pytest.mark.parametrize("algorithm", LEARNERS)

@@ -71,7 +71,7 @@ class CpuCosts(Costs):
 
     def extensions(self, table: Table, cells: float) -> float:
         """Seconds for a table extended by every variable at once."""
-        return 3e-5 + table.n_rows * (8e-10 + 6e-12 * (table.items.count + 32)) + 1e-9 * cells * table.items.count
+        return 3e-5 + table.n_rows * (9e-10 + 5e-12 * (table.items.count + 32)) + 1e-9 * cells * table.items.count
 
     def histograms(self, table: Table, cells: Floats) -> Floats:
         return np.minimum(super().histograms(table, cells), self.from_planes(table, cells))

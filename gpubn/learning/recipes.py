@@ -18,7 +18,7 @@ from gpubn.scoring.toggles import Toggles
 from gpubn.searching.algorithms import GES, Auto, ChowLiu, Greedy, HillClimbing, OrderSearch
 from gpubn.searching.moves.best import Best
 from gpubn.searching.moves.climbing import climb
-from gpubn.searching.moves.ges import greedy_equivalence_search
+from gpubn.searching.moves.ges import greedy_equivalence_search, step_seconds
 from gpubn.searching.moves.growing import grow_orders
 from gpubn.searching.solver import check_fits, family_bytes
 
@@ -89,7 +89,8 @@ def _list_and_grow(job: Job, counter: Counter, score: Score) -> None:
     counter.budget.deadline = job.budget.deadline
     with suppress(OutOfTime):
         climb(best, HillClimbing(), job.seed, work)
-        if job.equivalent:  # with many rows it often ends at the best graph, far from where orders lead
+        # With many rows GES often ends at the best graph, far from where orders lead. It is of use only if it ends.
+        if job.equivalent and sum(map(len, best.dag)) * (step_seconds(n) + 1e-3) < GES_SHARE * work:
             greedy_equivalence_search(best, toggles.required, True, toggles.seconds + GES_SHARE * work)
         seconds, patience = (inf, inf) if timed else (toggles.seconds + GROWING_SHARE * work, PATIENCE)
         grow_orders(best, sets, seconds, patience, job.seed)

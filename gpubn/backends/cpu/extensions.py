@@ -1,6 +1,7 @@
 """A family's table extended by every other variable, in one pass whose cost does not grow with the table.
 
 Rows are dealt into a bucket for each cell. A full bucket adds up its rows' items, 64 at a time in a vector of bytes.
+The commonest cell is skipped, and follows from the items' supports.
 """
 
 import numpy as np
@@ -12,6 +13,7 @@ from gpubn.core.jit import helper, kernel
 from gpubn.core.simd import LANES, add_bits, peek, poke, repeat, store
 
 BUCKET = 128  # rows, so that a byte can count them
+STRETCH = 1024
 
 
 @helper
@@ -36,6 +38,7 @@ def _empty(item_sets: Ints, buckets: Ints, at: int, count: int, tallies: Ints, v
 @kernel
 def sum_extensions(
     item_sets: Ints,
+    supports: Ints,
     keys: Ints,
     cells: int,
     states: int,
@@ -57,16 +60,36 @@ def sum_extensions(
         np.empty(cells * arity.max(), np.int64),
         vector.view(np.uint8),
     )
-    for row in range(len(keys)):
-        at = peek(keys, row)
-        count = peek(filled, at)
-        poke(buckets, at * BUCKET + (count & BUCKET - 1), row)
-        poke(filled, at, count + 1)
-        if count & BUCKET - 1 == BUCKET - 1:
-            _empty(item_sets, buckets, at, BUCKET, tallies, vector, octets)
+    for row in range(0, len(keys), len(keys) // 256 + 1):
+        filled[keys[row]] += 1
+    common, rare = filled.argmax(), np.empty(STRETCH + 1, np.int64)
     for at in range(cells):
-        if filled[at] & BUCKET - 1:
+        filled[at] = 0
+    for begin in range(0, len(keys), STRETCH):
+        found = 0
+        for row in range(begin, min(begin + STRETCH, len(keys))):
+            poke(rare, found, row)
+            found += peek(keys, row) != common
+        for place in range(found):
+            at = peek(keys, peek(rare, place))
+            count = peek(filled, at)
+            poke(buckets, at * BUCKET + (count & BUCKET - 1), peek(rare, place))
+            poke(filled, at, count + 1)
+            if count & BUCKET - 1 == BUCKET - 1:
+                _empty(item_sets, buckets, at, BUCKET, tallies, vector, octets)
+    for item in range(len(supports)):
+        tallies[common * pitch + item] = supports[item]
+    filled[common] = len(keys)
+    for at in range(cells):
+        if at != common:
             _empty(item_sets, buckets, at, filled[at] & BUCKET - 1, tallies, vector, octets)
+            filled[common] -= filled[at]
+            for item in range(pitch):
+                poke(
+                    tallies,
+                    common * pitch + item,
+                    peek(tallies, common * pitch + item) - peek(tallies, at * pitch + item),
+                )
     for other in range(len(first)):
         for at in range(cells):
             rest = peek(filled, at)

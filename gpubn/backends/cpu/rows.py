@@ -35,6 +35,7 @@ class CpuRows(Rows):
         self._distinct: CpuRows | None = None  # equal rows merged, or just these if few are equal
         self._planes: tuple[Ints, Ints] | None = None
         self._item_sets: Ints | None = None
+        self._singles: Ints | None = None  # each item's support
         self._memos: dict[Cell, list[Memo]] = {}
 
     def prepared(self, seconds: float, from_supports: bool, budget: Budget) -> Rows:
@@ -180,8 +181,20 @@ class CpuRows(Rows):
         keys, sums = np.empty(table.n_rows, np.uint32), np.empty((2, len(others)), np.int64)
         histograms.key_rows(table.codes, table.arity, family, cells, UNWEIGHTED, keys)
         first, memo = table.items.first[np.argsort(table.items.columns)[others]], self._borrow_memo(cell, budget)
+        if self._singles is None:
+            self._singles = self._item_supports(*self._packed(budget), budget)
         extensions.sum_extensions(
-            self._by_row(budget), keys, cells, int(table.arity[family[-1]]), first, arity, priors, cell, memo, sums
+            self._by_row(budget),
+            self._singles,
+            keys,
+            cells,
+            int(table.arity[family[-1]]),
+            first,
+            arity,
+            priors,
+            cell,
+            memo,
+            sums,
         )
         self._memos[cell].append(memo)
         return sums

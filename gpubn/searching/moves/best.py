@@ -1,7 +1,7 @@
 """The best graph that a search by moves has seen."""
 
 import time
-from collections.abc import Hashable, Sequence, Set
+from collections.abc import Hashable, Sequence
 from math import fsum
 
 from gpubn.core.result import Moment
@@ -26,9 +26,9 @@ class Best:
     def score(self) -> float:
         return self.held[1]
 
-    def offer(self, dag: Sequence[Set[int]], score: float) -> bool:
+    def offer(self, dag: Sequence[frozenset[int]], score: float) -> bool:
         if better := score > self.score + self.toggles.tolerance:
-            self.held = [*map(frozenset, dag)], score
+            self.held = list(dag), score
             self._note()
         return better
 

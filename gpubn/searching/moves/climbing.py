@@ -7,7 +7,7 @@ from math import fsum, inf
 import numpy as np
 
 from gpubn.core.arrays import Floats, Ints
-from gpubn.graph.indexed import topological_order
+from gpubn.graph.indexed import children_of, topological_order
 from gpubn.scoring.toggles import Family, Toggles
 from gpubn.searching.algorithms import HillClimbing, Tabu
 from gpubn.searching.moves.best import Best
@@ -23,29 +23,34 @@ class _Walker:
         self.scores, self.gains = np.empty(n), np.empty((n, n))
         self.ceiling = np.empty(n)  # on each child's best legal toggle
         self.below = np.zeros((n, n), bool)  # whether the other descends from the child
-        self.edges = {(child, parent): None for child, parents in enumerate(dag) for parent in sorted(parents)}
+        self.edges = np.array([child * n + parent for child, own in enumerate(dag) for parent in sorted(own)], np.int64)
+        self.children = [*map(set, children_of(dag))]
         self.tabu: deque[tuple[int, int]] = deque(maxlen=0)
         self._score(range(n))
-        self._find_descendants()
+        self._find_descendants(set(range(n)))
 
     def _score(self, children: range | list[int]) -> None:
         families = [(child, self.dag[child]) for child in children]
         for child, toggled in zip(children, self.toggles.of(families, self._likely), strict=True):
-            self.scores[child], self.gains[child], self.ceiling[child] = *toggled, toggled.gains.max()
+            self.scores[child], self.gains[child] = toggled
+            self.ceiling[child] = toggled.gains.max(where=~self.below[child], initial=-np.inf)
 
     def _likely(self) -> Iterator[Family]:
-        for child in np.argsort(-self.ceiling, kind="stable").tolist() if self.edges else ():
+        hopeful = np.flatnonzero(self.ceiling > max(self.ceiling.max() / 1000, 0))
+        for child in hopeful[np.argsort(-self.ceiling[hopeful], kind="stable")].tolist() if len(self.edges) else ():
             gains = np.where(self.below[child], -np.inf, self.gains[child])
             if gains.max() > 0:
                 yield child, self.dag[child] ^ {int(gains.argmax())}
 
-    def _find_descendants(self) -> None:
-        self.below[:] = False
-        for child in reversed(topological_order(self.dag)):
-            for parent in self.dag[child]:
-                self.below[parent] |= self.below[child]
-                self.below[parent, child] = True
-        self.ceiling = self.gains.max(axis=1)
+    def _find_descendants(self, variables: set[int]) -> None:
+        """Afresh for some variables, among which are all of their ancestors."""
+        rows = list(variables)
+        number, self.below[rows] = {variable: at for at, variable in enumerate(rows)}, False
+        for at in reversed(topological_order([{number[parent] for parent in self.dag[row]} for row in rows])):
+            for child in self.children[rows[at]]:
+                self.below[rows[at]] |= self.below[child]
+                self.below[rows[at], child] = True
+        self.ceiling[rows] = np.where(self.below[rows], -np.inf, self.gains[rows]).max(axis=1)
 
     def _legal(self, children: Ints) -> Floats:
         gains = np.where(self.below[children], -np.inf, self.gains[children])
@@ -61,12 +66,16 @@ class _Walker:
 
     def best_move(self) -> tuple[float, Move]:
         """Among moves within rounding of the best, toggles go before reversals, and then the later child."""
-        tolerance, floor = self.toggles.tolerance, self._legal(self.ceiling.argmax(0, keepdims=True)).max()
+        tolerance, floor = self.toggles.tolerance, -np.inf
+        for _ in range(3):  # the highest ceiling may be out of date, and a low floor would mean many rows
+            floor = max(floor, self._legal(self.ceiling.argmax(0, keepdims=True)).max())
+            if floor >= self.ceiling.max():
+                break
         children = np.flatnonzero(self.ceiling >= floor - tolerance)[::-1]
         gains = self._legal(children)
         row, other = divmod(int((gains >= gains.max() - tolerance).argmax()), len(self.dag))
         gain, move = float(gains[row, other]), (int(children[row]), other, False)
-        child, parent = np.fromiter(self.edges, np.dtype((np.int64, 2)), len(self.edges)).T
+        child, parent = np.divmod(self.edges, len(self.dag))
         reversals = self.gains[child, parent] + self.gains[parent, child]
         for at in np.flatnonzero(reversals > gain + tolerance).tolist():
             if reversals[at] > gain + tolerance and self.can_reverse(child[at], parent[at]):
@@ -74,8 +83,8 @@ class _Walker:
         return gain, move
 
     def random_move(self, random: np.random.Generator) -> Move | None:
-        if self.edges and random.random() < 2 / 3:
-            (child, parent), reverse = list(self.edges)[random.integers(len(self.edges))], random.random() < 0.5
+        if len(self.edges) and random.random() < 2 / 3:
+            (child, parent), reverse = divmod(int(random.choice(self.edges)), len(self.dag)), random.random() < 0.5
             if reverse and not (self.gains[parent, child] > -np.inf and self.can_reverse(child, parent)):
                 return None
         else:
@@ -90,13 +99,15 @@ class _Walker:
         adding, touched = other not in self.dag[child], [(child, other), (other, child)][: 1 + reverse]
         for head, tail in touched:
             self.dag[head] ^= {tail}
-            self.edges.setdefault((head, tail)) if tail in self.dag[head] else self.edges.pop((head, tail))
+            self.children[tail] ^= {head}
+            edge = head * len(self.dag) + tail
+            self.edges = np.append(self.edges, edge) if tail in self.dag[head] else self.edges[self.edges != edge]
         if adding:
             above = np.append(np.flatnonzero(self.below[:, other]), other)
             self.below[above] |= self.below[child]
             self.below[above, child] = True
         else:
-            self._find_descendants()
+            self._find_descendants({child, other, *np.flatnonzero(self.below[:, child]).tolist()})
         if self.tabu and len(self.tabu) == self.tabu.maxlen:
             self.ceiling[list(self.tabu[0])] = np.inf
         self.tabu.append((child, other))
@@ -126,4 +137,4 @@ def climb(best: Best, options: HillClimbing, seed: int, seconds: float = inf) ->
             if gain <= toggles.tolerance and walker.tabu.maxlen != tenure:  # the first climb is a plain one
                 walker.tabu = deque(maxlen=tenure)
             walker.make(move)
-            toggles.seconds += 1.5e-4 + 1e-6 * toggles.n
+            toggles.seconds += 1.5e-4 + 4e-7 * toggles.n

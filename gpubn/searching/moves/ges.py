@@ -19,6 +19,11 @@ from gpubn.searching.moves.best import Best
 INSERT, DELETE, TURN = range(3)
 
 
+def step_seconds(n: int) -> float:
+    """To apply an operator among so many variables, on a reference core."""
+    return 6e-6 * n
+
+
 class _Operator(NamedTuple):
     loss: float  # the gain, negated so that the best sorts first
     other: int
@@ -108,7 +113,7 @@ class _Search:
             return False
         self._enter(member.parents, order)
         self.score -= operator.loss
-        self.best.offer(member.parents, self.score)
+        self.best.offer([*map(frozenset, member.parents)], self.score)
         return True
 
     def run(self, phase: int) -> bool:
@@ -122,7 +127,7 @@ class _Search:
 
         while self.toggles.seconds < self.seconds:
             self.toggles.budget.check()
-            self.toggles.seconds += 6e-6 * self.toggles.n + 5e-5 * len(stale)
+            self.toggles.seconds += step_seconds(self.toggles.n) + 5e-5 * len(stale)
             operators |= self._operators(phase, sorted(stale), likely)
             heapify(heads := [(own[0].loss, -node, 0) for node, own in operators.items() if own])
             before, reach = self.pdag, dict[Family, set[int]]()
