@@ -98,6 +98,13 @@ def load(builder: Any, array: Any, at: Any) -> Any:
     return builder.load(_address(builder, array, at), align=8, typ=_VECTOR)
 
 
+@_emits(_lanes)
+def load_bytes(builder: Any, array: Any, at: Any) -> Any:
+    """The eight bytes of array[at], one to a lane."""
+    octets = ir.VectorType(ir.IntType(8), LANES)
+    return builder.zext(builder.load(_address(builder, array, at, octets), align=8, typ=octets), _VECTOR)
+
+
 @_emits(types.none)
 def store(builder: Any, array: Any, at: Any, vector: Any) -> None:
     builder.store(vector, _address(builder, array, at), align=8)

@@ -10,29 +10,25 @@ from gpubn.backends.base import Cell
 from gpubn.backends.cpu.cells import Memo, sum_table
 from gpubn.core.arrays import Floats, Ints
 from gpubn.core.jit import helper, kernel
-from gpubn.core.simd import LANES, add_bits, peek, poke, repeat, store
+from gpubn.core.simd import LANES, add_bits, load, load_bytes, peek, poke, repeat, store
 
 BUCKET = 128  # rows, so that a byte can count them
+PITCH = BUCKET + LANES  # so that buckets do not crowd the same sets of the cache
 STRETCH = 1024
 
 
 @helper
-def _empty(item_sets: Ints, buckets: Ints, at: int, count: int, tallies: Ints, vector: Ints, octets: Ints) -> None:
-    words, rows = item_sets.shape
+def _empty(words: int, buckets: Ints, at: int, count: int, tallies: Ints, vector: Ints) -> None:
     for word in range(words):
         even = odd = repeat(0)
-        for place in range(at * BUCKET, at * BUCKET + count - 1, 2):
-            even = add_bits(even, peek(item_sets, word * rows + peek(buckets, place)))
-            odd = add_bits(odd, peek(item_sets, word * rows + peek(buckets, place + 1)))
-        if count & 1:
-            even = add_bits(even, peek(item_sets, word * rows + peek(buckets, at * BUCKET + count - 1)))
+        first = (at * words + word) * PITCH
+        poke(buckets, first + count, 0)
+        for place in range(first, first + count, 2):
+            even, odd = add_bits(even, peek(buckets, place)), add_bits(odd, peek(buckets, place + 1))
         store(vector, 0, even + odd)
-        for bit in range(64):
-            poke(
-                tallies,
-                (at * words + word) * 64 + bit,
-                peek(tallies, (at * words + word) * 64 + bit) + peek(octets, bit),
-            )
+        for lane in range(LANES):
+            place = (at * words + word) * 64 + lane * LANES
+            store(tallies, place, load(tallies, place) + load_bytes(vector, lane))
 
 
 @kernel
@@ -53,13 +49,10 @@ def sum_extensions(
 
     The two rows of `sums` get each extended table's sum, and that of it pooled over the child.
     """
-    pitch, vector = 64 * len(item_sets), np.empty(LANES, np.int64)
-    buckets, filled = np.empty(cells * BUCKET, np.int64), np.zeros(cells, np.int64)
-    tallies, table, octets = (
-        np.zeros(cells * pitch, np.int64),
-        np.empty(cells * arity.max(), np.int64),
-        vector.view(np.uint8),
-    )
+    words, rows = item_sets.shape
+    pitch, vector = 64 * words, np.empty(LANES, np.int64)
+    buckets, filled = np.empty(cells * words * PITCH, np.int64), np.zeros(cells, np.int64)
+    tallies, table = np.zeros(cells * pitch, np.int64), np.empty(cells * arity.max(), np.int64)
     for row in range(0, len(keys), len(keys) // 256 + 1):
         filled[keys[row]] += 1
     common, rare = filled.argmax(), np.empty(STRETCH + 1, np.int64)
@@ -73,16 +66,21 @@ def sum_extensions(
         for place in range(found):
             at = peek(keys, peek(rare, place))
             count = peek(filled, at)
-            poke(buckets, at * BUCKET + (count & BUCKET - 1), peek(rare, place))
+            for word in range(words):
+                poke(
+                    buckets,
+                    (at * words + word) * PITCH + (count & BUCKET - 1),
+                    peek(item_sets, word * rows + peek(rare, place)),
+                )
             poke(filled, at, count + 1)
             if count & BUCKET - 1 == BUCKET - 1:
-                _empty(item_sets, buckets, at, BUCKET, tallies, vector, octets)
+                _empty(words, buckets, at, BUCKET, tallies, vector)
     for item in range(len(supports)):
         tallies[common * pitch + item] = supports[item]
     filled[common] = len(keys)
     for at in range(cells):
         if at != common:
-            _empty(item_sets, buckets, at, filled[at] & BUCKET - 1, tallies, vector, octets)
+            _empty(words, buckets, at, filled[at] & BUCKET - 1, tallies, vector)
             filled[common] -= filled[at]
             for item in range(pitch):
                 poke(

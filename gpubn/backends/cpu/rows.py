@@ -169,7 +169,7 @@ class CpuRows(Rows):
     def sum_extensions(self, family: Ints, others: Ints, priors: Floats, cell: Cell, budget: Budget) -> Ints | None:
         table, arity = self.table, self.table.arity[others]
         cells = prod(table.arity[family].tolist())
-        working = 8 * cells * (extensions.BUCKET + table.items.count + 64 + int(arity.max()))
+        working = 8 * cells * (4 * (table.items.count + 64) + int(arity.max()))
         if (
             table.counts is not None
             or cells > MOST_PLANE_CELLS
