@@ -123,7 +123,8 @@ def _choose(lists: _Lists, state: Ints, variable: int, family: int) -> None:
 @helper
 def _move(lists: _Lists, state: Ints, variable: int, target: int) -> None:
     """Move a variable to the place `target`, or if that is -1 to its best place."""
-    order, place, choice, other, own, gain = state[0], state[1], state[2], state[3], state[4], state[5]
+    order, place, choice = state[ORDER], state[PLACE], state[CHOICE]
+    other, own, gain = state[OTHER], state[OWN], state[GAIN]
     n, here, parents, cost = len(lists.start) - 1, place[variable], lists.parents, lists.cost
     for u in range(n):
         other[u], gain[u] = choice[u], 0
