@@ -12,12 +12,14 @@ import pytest
 from test_constraints import allowed_scores, random_constraints
 
 import gpubn
-from gpubn.core.budget import Budget
+from gpubn.core.budget import Budget, OutOfTime
 from gpubn.learning import recipes
 from gpubn.scoring.calls import counting
 from gpubn.scoring.scorer import Scorer
 from gpubn.scoring.scores import as_score
 from gpubn.scoring.toggles import Toggled, Toggles
+from gpubn.searching import solver
+from gpubn.searching.moves import ges
 from gpubn.searching.moves.best import Best
 from gpubn.searching.moves.ges import greedy_equivalence_search
 
@@ -248,3 +250,27 @@ def test_search_takes_only_the_heuristics_that_need_no_data():
     )
     with pytest.raises(gpubn.InputError, match="give the data to learn"):
         gpubn.search(sets, algorithm="ges")
+
+
+def test_a_root_has_no_parent_when_time_runs_out(monkeypatch):
+    def out_of_time(*_):
+        raise OutOfTime
+
+    monkeypatch.setattr(solver, "tree_order", out_of_time)
+    frame = naive.table(0, 500, [2, 3, 2, 4, 2])
+    for root in frame:
+        dag = gpubn.learn(frame, algorithm=gpubn.ChowLiu(root=root), score="k2").dag
+        assert dag.edges and not dag.pred[root]
+
+
+def test_restarts_with_no_legal_move_see_the_time_limit():
+    result = gpubn.learn(np.zeros((9, 3), int), algorithm=gpubn.HillClimbing(restarts=10**9), time_limit=0.1)
+    assert not result.dag.edges
+
+
+def test_copies_of_a_column_stop_ges_with_an_error_but_not_the_default(growing, monkeypatch):
+    monkeypatch.setattr(ges, "MOST_CLIQUES", 16)
+    rows = np.tile(np.arange(300)[:, None] % 2, 8)
+    with pytest.raises(gpubn.LimitError, match="drop duplicate columns"):
+        gpubn.learn(rows, algorithm="ges", score="bdeu")
+    assert gpubn.learn(rows, score="bdeu").score == pytest.approx(gpubn.learn(rows, algorithm="dp", score="bdeu").score)

@@ -45,8 +45,8 @@ class Job:
             "prune them, lower max_parents or raise memory_limit",
         )
         self.budget.require(size, f"searching {len(sets):,} parent sets", advice)
-        self.solver = Solver(sets, self.seed, self.backend, self.budget)
-        self.solver.run(self.algorithm, seconds)
+        self.solver = Solver(sets, self.algorithm, self.seed, self.backend, self.budget)
+        self.solver.run(seconds)
         return self.solver
 
     def finish(self, work: Callable[[], object]) -> Result:
@@ -56,7 +56,7 @@ class Job:
         except KeyboardInterrupt as interrupt:
             if not self.solver and self.lattices:
                 sets, self.depth = self.lattices.parent_sets(HASTY_FAMILIES)
-                self.complete, self.solver = False, Solver(sets, self.seed, self.backend, self.budget)
+                self.complete, self.solver = False, Solver(sets, self.algorithm, self.seed, self.backend, self.budget)
             interrupt.result = self._result() if self.solver or self.best else None  # type: ignore[attr-defined]
             raise
 

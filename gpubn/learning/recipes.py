@@ -6,7 +6,7 @@ from math import inf
 import numpy as np
 
 from gpubn.core.budget import OutOfTime
-from gpubn.core.errors import InputError, listed
+from gpubn.core.errors import InputError, LimitError, listed
 from gpubn.counting.counter import Counter
 from gpubn.graph import as_dag
 from gpubn.learning.job import HASTY_FAMILIES, Job
@@ -91,7 +91,8 @@ def _list_and_grow(job: Job, counter: Counter, score: Score) -> None:
         climb(best, HillClimbing(), job.seed, work)
         # With many rows GES often ends at the best graph, far from where orders lead. It is of use only if it ends.
         if job.equivalent and sum(map(len, best.dag)) * (step_seconds(n) + 1e-3) < GES_SHARE * work:
-            greedy_equivalence_search(best, toggles.required, True, toggles.seconds + GES_SHARE * work)
+            with suppress(LimitError):
+                greedy_equivalence_search(best, toggles.required, True, toggles.seconds + GES_SHARE * work)
         seconds, patience = (inf, inf) if timed else (toggles.seconds + GROWING_SHARE * work, PATIENCE)
         grow_orders(best, sets, seconds, patience, job.seed)
 

@@ -32,8 +32,10 @@ QUICK_SWEEP = 0.25  # seconds, for which no graph is sought beforehand
 class Solver:
     """It starts from the greedy graph, so there is an answer whenever it is stopped."""
 
-    def __init__(self, sets: ParentSets, seed: int, backend: Backend, budget: Budget) -> None:
+    def __init__(self, sets: ParentSets, algorithm: Algorithm, seed: int, backend: Backend, budget: Budget) -> None:
         self.sets, self.seed, self.budget, self.sweeper = sets, seed, budget, Sweeper(backend, budget)
+        self.algorithm, root = algorithm, algorithm.root if isinstance(algorithm, ChowLiu) else None
+        self._root = None if root is None else int(name_ranks(sets.names)[sets.names.index(root)])
         self.trace: list[Moment] = []
         self.steps = dict.fromkeys(["greedy"])  # the methods that have run
         self._earlier_nodes, self._widest = 0, 1e-300
@@ -41,7 +43,7 @@ class Solver:
 
     def _start(self, problem: Problem) -> None:
         self.problem, sets = problem, self.sets
-        order = greedy_order(problem)
+        order = self._rooted(greedy_order(problem))
         chosen = problem.source[problem.choices(order)]
         if (chosen < 0).any():
             stuck = np.argsort(name_ranks(sets.names))[chosen < 0]
@@ -61,11 +63,11 @@ class Solver:
     def nodes(self) -> int:
         return self._earlier_nodes + sum(part.nodes for _, part in self._parts)
 
-    def run(self, algorithm: Algorithm, seconds: float) -> None:
+    def run(self, seconds: float) -> None:
         """`seconds` of a reference core limit "auto" and "order-search"."""
         self._note()
         with suppress(OutOfTime):
-            self._solve(algorithm, seconds)
+            self._solve(self.algorithm, seconds)
             while self._rounding:  # some vast score has made the costs coarse, so drop what cannot be of use
                 losses = self.problem.best - self.sets.score[self._chosen()]
                 finer = Problem.of(self.sets, fsum(losses) * (1 + 1e-9))
@@ -73,7 +75,7 @@ class Solver:
                     break
                 self._earlier_nodes = self.nodes
                 self._start(finer)
-                self._solve(algorithm, seconds)
+                self._solve(self.algorithm, seconds)
 
     @property
     def _rounding(self) -> float:
@@ -119,8 +121,10 @@ class Solver:
 
     def _solve(self, algorithm: Algorithm, seconds: float) -> None:
         """Every part gets a good graph before any long proof starts, in case time runs out."""
+        if isinstance(algorithm, ChowLiu):
+            self._tree()
         if isinstance(algorithm, Greedy | ChowLiu):
-            return self._tree(algorithm) if isinstance(algorithm, ChowLiu) else None
+            return
         parts, sweeper, named = self._open_parts(), self.sweeper, isinstance(algorithm, BoundedSearch)
         for part in parts:
             n, families = part.problem.n, len(part.problem.cost)
@@ -146,15 +150,14 @@ class Solver:
             self._take_turns(provable, seconds)
             if isinstance(algorithm, Auto):
                 self._keep_improving([part for part in parts if not part.solved], seconds / 2)
-        return None
 
-    def _tree(self, algorithm: ChowLiu) -> None:
-        problem, self.steps = self.problem, {algorithm.name: None}
-        best = order = tree_order(problem, None, self.budget)
-        if algorithm.root is not None:
-            root = int(name_ranks(self.sets.names)[self.sets.names.index(algorithm.root)])
-            order = tree_order(problem, root, self.budget)
-            order = np.append(root, order[order != root])
+    def _rooted(self, order: Ints) -> Ints:
+        return order if self._root is None else np.append(self._root, order[order != self._root])
+
+    def _tree(self) -> None:
+        problem, self.steps = self.problem, {self.algorithm.name: None}
+        best = tree_order(problem, None, self.budget)
+        order = best if self._root is None else self._rooted(tree_order(problem, self._root, self.budget))
         self._parts = [(np.arange(problem.n), whole := self._part(problem, order))]
         whole.prove(problem.cost_of(best))
 

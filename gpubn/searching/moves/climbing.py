@@ -120,6 +120,7 @@ def climb(best: Best, options: HillClimbing, seed: int, seconds: float = inf) ->
     tenure, patience = (options.tenure, options.patience) if isinstance(options, Tabu) else (0, 0)
     best.steps[options.name] = None
     for restart in range(options.restarts + 1):
+        toggles.budget.check()
         walker, peak, idle = _Walker(toggles, best.dag), -np.inf, 0
         for _ in range(3 + toggles.n // 4 if restart else 0):
             if shake := walker.random_move(random):

@@ -12,11 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubn.core.arrays import Floats
+from gpubn.core.errors import LimitError
 from gpubn.graph.indexed import Pdag, children_of, essential_graph, extend, topological_order
 from gpubn.scoring.toggles import Family, Toggled
 from gpubn.searching.moves.best import Best
 
 INSERT, DELETE, TURN = range(3)
+MOST_CLIQUES = 2048  # among one node's neighbours
 
 
 def step_seconds(n: int) -> float:
@@ -48,6 +50,12 @@ class _Search:
         for other in sorted(self.pdag.neighbours[node]):
             self.toggles.budget.check()
             found += [clique | {other} for clique in found if all(self.pdag.adjacent(other, each) for each in clique)]
+            if len(found) > MOST_CLIQUES:
+                raise LimitError(
+                    f"GES would try over {MOST_CLIQUES:,} sets of the neighbours of {self.toggles.names[node]!r} at "
+                    "each step; drop duplicate columns, set max_parents, or use algorithm 'tabu' or 'auto'"
+                )
+        self.toggles.seconds += 4e-5 * len(found)
         return [(node, clique | self.pdag.parents[node]) for clique in found]
 
     def _turned_from(self, node: int, parents: frozenset[int], other: int) -> Family:
@@ -72,7 +80,8 @@ class _Search:
         self, phase: int, nodes: list[int], likely: Callable[[], Iterator[Family]]
     ) -> dict[int, list[_Operator]]:
         """Those that gain, the best first, whether or not they are valid."""
-        families = [family for node in nodes for family in self._families(node)]
+        open_nodes = [node for node in nodes if phase != INSERT or len(self._adjacent(node)) < self.toggles.n - 1]
+        families = [family for node in open_nodes for family in self._families(node)]
         asked = families + [
             self._turned_from(*family, other)
             for family in families
@@ -97,7 +106,22 @@ class _Search:
             waiting += fresh
         return seen
 
-    def _apply(self, phase: int, node: int, operator: _Operator) -> bool:
+    def _makes_cycle(self, phase: int, node: int, operator: _Operator, reach: dict[Family, set[int]]) -> bool:
+        """A quick test. `reach` remembers the paths that it finds."""
+        if phase == DELETE:
+            return False
+        other = operator.other
+        blocked = operator.parents if phase == INSERT else operator.parents | {other} | self.pdag.neighbours[other]
+        if (node, blocked) not in reach:
+            reach[node, blocked] = self._reachable(node, blocked) - blocked - {node}
+        return not reach[node, blocked].isdisjoint([other] if phase == INSERT else self.pdag.parents[other])
+
+    def _has_time(self, seconds: float) -> bool:
+        self.toggles.budget.check()
+        self.toggles.seconds += seconds
+        return self.toggles.seconds < self.seconds
+
+    def _apply(self, phase: int, node: int, operator: _Operator) -> None:
         """Unless no member has such parents, or the change would make a cycle."""
         member, families = self.pdag.copy(), [(node, operator.parents)]
         if phase == TURN:
@@ -106,15 +130,14 @@ class _Search:
             for other in [*member.neighbours[child]]:
                 member.direct(*(other, child) if other in parents else (child, other))
         if extend(member) or any(member.parents[child] != parents for child, parents in families):
-            return False
+            return
         member.parents[node] ^= {operator.other}
         member.parents[operator.other].discard(node)
         if len(order := topological_order(member.parents)) < self.toggles.n:
-            return False
+            return
         self._enter(member.parents, order)
         self.score -= operator.loss
         self.best.offer([*map(frozenset, member.parents)], self.score)
-        return True
 
     def run(self, phase: int) -> bool:
         """Apply the best valid operator until none gains. Says whether any did."""
@@ -125,18 +148,14 @@ class _Search:
             for _, node in sorted((own[0].loss, node) for node, own in operators.items() if own and node not in stale):
                 yield node, operators[node][0].parents ^ {operators[node][0].other}
 
-        while self.toggles.seconds < self.seconds:
-            self.toggles.budget.check()
-            self.toggles.seconds += step_seconds(self.toggles.n) + 5e-5 * len(stale)
+        while self._has_time(0):
             operators |= self._operators(phase, sorted(stale), likely)
             heapify(heads := [(own[0].loss, -node, 0) for node, own in operators.items() if own])
             before, reach = self.pdag, dict[Family, set[int]]()
-            while heads and self.pdag is before:
+            while heads and self.pdag is before and self._has_time(2e-5):
                 _, node, at = heappop(heads)
                 operator = operators[node := -node][at]
-                if phase == INSERT and (family := (node, operator.parents)) not in reach:
-                    reach[family] = self._reachable(*family)
-                if phase != INSERT or operator.other not in reach[node, operator.parents]:
+                if not self._makes_cycle(phase, node, operator, reach) and self._has_time(step_seconds(self.toggles.n)):
                     self._apply(phase, node, operator)
                 if at + 1 < len(operators[node]):
                     heappush(heads, (operators[node][at + 1].loss, -node, at + 1))
