@@ -27,6 +27,7 @@ class _Walker:
         self.children = [*map(set, children_of(dag))]
         self.tabu: deque[tuple[int, int]] = deque(maxlen=0)
         self._score(range(n))
+        self.preferred = np.argsort(self.scores, kind="stable")[::-1]  # as a child: the most predictable first
         self._find_descendants(set(range(n)))
 
     def _score(self, children: range | list[int]) -> None:
@@ -65,13 +66,13 @@ class _Walker:
         return not tabu and not self.below[parent, list(self.dag[child])].any()
 
     def best_move(self) -> tuple[float, Move]:
-        """Among moves within rounding of the best, toggles go before reversals, and then the later child."""
+        """Among moves within rounding of the best, toggles go before reversals, and then by `preferred`."""
         tolerance, floor = self.toggles.tolerance, -np.inf
         for _ in range(3):  # the highest ceiling may be out of date, and a low floor would mean many rows
             floor = max(floor, self._legal(self.ceiling.argmax(0, keepdims=True)).max())
             if floor >= self.ceiling.max():
                 break
-        children = np.flatnonzero(self.ceiling >= floor - tolerance)[::-1]
+        children = self.preferred[self.ceiling[self.preferred] >= floor - tolerance]
         gains = self._legal(children)
         row, other = divmod(int((gains >= gains.max() - tolerance).argmax()), len(self.dag))
         gain, move = float(gains[row, other]), (int(children[row]), other, False)
