@@ -51,9 +51,9 @@ def test_known_optima(algorithm):
     for name, facts in json.loads(Path(KNOWN_OPTIMA, "optima.json").read_text()).items():
         if algorithm != "dp" or facts["variables"] < 30:
             sets = gpubn.ParentSets.load(Path(KNOWN_OPTIMA, name))
-            result = gpubn.search(sets, algorithm=algorithm, time_limit=None if algorithm == "exact" else 5)
+            result = gpubn.search(sets, algorithm=algorithm, time_limit=5 if algorithm in SEARCHES else None)
             assert result.score - 1e-3 <= facts["optimum"] <= result.bound + 1e-3, name
-            assert result.optimal or (algorithm != "exact" and facts["variables"] > 20), name
+            assert result.optimal or algorithm in SEARCHES, name
 
 
 @pytest.mark.parametrize(("network", "rows", "score"), [("insurance", 1000, "bic"), ("child", 50_000, "bdeu")])

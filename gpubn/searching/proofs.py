@@ -20,6 +20,7 @@ from gpubn.searching.sweep import Sweeper
 MOST_VARIABLES = 1024  # in a part that is searched
 DYNAMIC_SIZE = 3
 BEAM = 200
+PRICING_SECONDS = 1e-7  # for each node of the order graph, past which the search would be quicker without
 
 
 def sweep(part: Part, sweeper: Sweeper) -> None:
@@ -50,7 +51,7 @@ def search(part: Part, algorithm: BoundedSearch, seed: int, sweeper: Sweeper) ->
     n, budget, problem, prices = part.problem.n, sweeper.budget, part.problem, None
     if algorithm.bound == "lp":
         pricer = BranchAndCut(part, seed, sweeper, clusters_only=True)
-        while not pricer.finished:
+        while not pricer.finished and pricer.seconds < PRICING_SECONDS * 2.0 ** min(n, 64):
             pricer.step()
         problem, prices = problem.only(pricer.useful), pricer.root_prices
     if part.solved:
