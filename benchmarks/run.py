@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from timing import ONE_CORE, duration, heading, run_peer, sample, show, timed
+from timing import ONE_CORE, chosen_suites, duration, heading, run_peer, sample, show, timed
 
 import gpubn
 
@@ -131,7 +131,7 @@ if __name__ == "__main__":
     parser.add_argument("--pybnesian")
     parser.add_argument("--pomegranate")
     arguments = parser.parse_args()
-    print(gpubn.backends.get("cpu").describe())
+    chosen = chosen_suites(parser, arguments, suites, {})
     heading("Work", "gpubn", "Peer", "Times as fast")
-    for name in arguments.suites or suites:
-        suites[name](arguments)
+    for suite in chosen:
+        suite(arguments)

@@ -67,7 +67,7 @@ class Solver:
         """`seconds` of a reference core limit "auto" and "order-search"."""
         self._note()
         with suppress(OutOfTime):
-            self._solve(self.algorithm, seconds)
+            self._solve(seconds)
             while self._rounding:  # some vast score has made the costs coarse, so drop what cannot be of use
                 losses = self.problem.best - self.sets.score[self._chosen()]
                 finer = Problem.of(self.sets, fsum(losses) * (1 + 1e-9))
@@ -75,7 +75,7 @@ class Solver:
                     break
                 self._earlier_nodes = self.nodes
                 self._start(finer)
-                self._solve(self.algorithm, seconds)
+                self._solve(seconds)
 
     @property
     def _rounding(self) -> float:
@@ -119,8 +119,9 @@ class Solver:
             self._parts = parts
         return [part for _, part in self._parts if not part.solved]
 
-    def _solve(self, algorithm: Algorithm, seconds: float) -> None:
+    def _solve(self, seconds: float) -> None:
         """Every part gets a good graph before any long proof starts, in case time runs out."""
+        algorithm = self.algorithm
         if isinstance(algorithm, ChowLiu):
             self._tree()
         if isinstance(algorithm, Greedy | ChowLiu):

@@ -26,11 +26,10 @@ class Best:
     def score(self) -> float:
         return self.held[1]
 
-    def offer(self, dag: Sequence[frozenset[int]], score: float) -> bool:
-        if better := score > self.score + self.toggles.tolerance:
+    def offer(self, dag: Sequence[frozenset[int]], score: float) -> None:
+        if score > self.score + self.toggles.tolerance:
             self.held = list(dag), score
             self._note()
-        return better
 
     def _note(self) -> None:
         self.trace.append(Moment(time.monotonic() - self.toggles.budget.began, self.score, None))

@@ -5,7 +5,6 @@ lead below the best order so far, so the least total of an open node is a lower 
 """
 
 from collections.abc import Sequence
-from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -78,14 +77,14 @@ class _Search:
         return np.array(order if self.space.reverse else order[::-1])
 
 
-def best_first(part: Part, space: Space, weights: Sequence[float], budget: Budget, most_nodes: float = inf) -> None:
+def best_first(part: Part, space: Space, weights: Sequence[float], budget: Budget) -> None:
     """A search for each weight, side by side. They share what they find after every step, which is counted in nodes,
-    so that the threads change nothing. It ends with a proof, after `most_nodes`, or when memory is full."""
+    so that the threads change nothing. It ends with a proof, or when memory is full."""
     searches = [_Search(space, weight, (budget.memory - space.bytes) / len(weights)) for weight in weights]
     done = 0
     part.prove(space.bound.root)
-    while searches and not part.solved and done < most_nodes:
-        step = int(min(FIRST_ROOM + done / (16 * len(searches)), most_nodes - done + 1))
+    while searches and not part.solved:
+        step = FIRST_ROOM + done // (16 * len(searches))
         seconds = step * space.node_seconds
         expanded = sum(budget.map(lambda search: search.advance(part.limit, step, budget.stop), searches, seconds))  # noqa: B023
         done, part.nodes = done + expanded, part.nodes + expanded
