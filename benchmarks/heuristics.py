@@ -8,8 +8,6 @@ and pigs as .bif.gz, and the other holds plants, baudio, accidents and bbc as .c
 
 import argparse
 import resource
-import subprocess
-import tempfile
 from functools import cache, partial
 from pathlib import Path
 from statistics import mean
@@ -17,12 +15,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from timing import ONE_CORE, chosen_suites, duration, heading, once, run_peer, sample, show, timed
+from timing import ONE_CORE, chosen_suites, duration, heading, once, run_peer, run_r, sample, show, timed
 
 import gpubn
 
-BNLEARN = """data <- read.csv(commandArgs(TRUE), colClasses = "factor"); invisible(loadNamespace("bnlearn"))
-cat(system.time(bnlearn::chow.liu(data))[["elapsed"]])"""
 # The best BIC known from PyBNesian's hill climbing, WINASOBS, and Scanagatta and others (2018).
 BEST_KNOWN = {"plants": -231_307, "baudio": -614_078, "accidents": -349_744, "bbc": -417_200}
 
@@ -67,10 +63,9 @@ def trees(options: Any) -> None:
     heading("Work", "gpubn", "R bnlearn", "Times as fast")
     frame, beside = sample("andes", 100_000), ("not run", "")
     seconds, _ = timed(partial(gpubn.learn, frame, algorithm="chow-liu", **ONE_CORE))
-    if options.rscript:
-        with tempfile.NamedTemporaryFile(suffix=".csv") as file:
-            frame.loc[:, frame.nunique() > 1].to_csv(file.name, index=False)  # it refuses constants
-            theirs = float(subprocess.check_output([options.rscript, "-e", BNLEARN.replace("\n", ";"), file.name]))
+    varying = frame.loc[:, frame.nunique() > 1]  # it refuses constants
+    if options.rscript and (words := run_r(options.rscript, "cat(seconds(chow.liu(data)))", varying)):
+        theirs = float(words[0])
         beside = duration(theirs), f"{theirs / seconds:.0f}"
     show('`"chow-liu"`, andes, 100,000 rows', duration(seconds), *beside)
 

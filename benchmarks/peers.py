@@ -42,6 +42,28 @@ def pybnesian_climb(inputs: Any) -> Callable[[], Any]:
     return job
 
 
+def pybnesian_tests(inputs: Any) -> Callable[[], float]:
+    import pybnesian
+
+    test = pybnesian.MutualInformation(as_frame(inputs))
+    tests = [(str(x), str(y), [*map(str, given)]) for x, y, *given in inputs["tests"]]
+    return lambda: sum(test.pvalue(*each) for each in tests)
+
+
+def pybnesian_pc(inputs: Any) -> Callable[[], Any]:
+    import pybnesian
+
+    test = pybnesian.MutualInformation(as_frame(inputs))  # its chi-square overflows at these sizes
+
+    def job() -> list[list[int]]:
+        pdag = pybnesian.PC().estimate(test, alpha=0.01)
+        return [
+            [int(tail), int(head)] for tail, head in [*pdag.arcs(), *pdag.edges(), *(e[::-1] for e in pdag.edges())]
+        ]
+
+    return job
+
+
 def pomegranate_exact(inputs: Any) -> Callable[[], float]:
     from pomegranate import BayesianNetwork
 
@@ -56,7 +78,13 @@ def pomegranate_exact(inputs: Any) -> Callable[[], float]:
 
 
 if __name__ == "__main__":
-    jobs = {"families": pybnesian_families, "climb": pybnesian_climb, "pomegranate": pomegranate_exact}
+    jobs = {
+        "families": pybnesian_families,
+        "climb": pybnesian_climb,
+        "pomegranate": pomegranate_exact,
+        "tests": pybnesian_tests,
+        "pc": pybnesian_pc,
+    }
     job = jobs[sys.argv[1]](np.load(sys.argv[2]))
     start = time.perf_counter()
     answer = job()

@@ -55,6 +55,20 @@ def run_peer(python: str, job: str, frame: pd.DataFrame, **inputs: Any) -> dict[
         return json.loads(subprocess.check_output([python, Path(__file__).parent / "peers.py", job, path]))
 
 
+def run_r(rscript: str, code: str, frame: pd.DataFrame, patience: float | None = None) -> list[str] | None:
+    """The words that some R prints, given bnlearn and the frame as `data`. None if it takes over `patience` seconds."""
+    start = 'data <- read.csv(commandArgs(TRUE), colClasses = "factor", na.strings = "", check.names = FALSE)'
+    script = (
+        f'{start}; suppressMessages(library(bnlearn)); seconds <- function(job) system.time(job)[["elapsed"]]; {code}'
+    )
+    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
+        frame.to_csv(file.name, index=False)
+        try:
+            return subprocess.check_output([rscript, "-e", script, file.name], text=True, timeout=patience).split()
+        except subprocess.TimeoutExpired:
+            return None
+
+
 def once(job: Any) -> tuple[float, gpubn.Result]:
     start, result = time.perf_counter(), job()
     return time.perf_counter() - start, result

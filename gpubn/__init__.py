@@ -10,25 +10,37 @@ from gpubn import backends
 from gpubn.core.errors import InputError, LimitError
 
 if TYPE_CHECKING:
-    from gpubn import graph
+    from gpubn import graph, independence
     from gpubn.core.result import Result
     from gpubn.data.dataset import Dataset
     from gpubn.graph.constraints import Constraints
+    from gpubn.independence.statistics import ci_tests
     from gpubn.learning import learn, search
     from gpubn.network import BayesianNetwork, load
     from gpubn.scoring.calls import counts, local_scores, parent_sets, score_graph
     from gpubn.scoring.parent_sets import ParentSets
     from gpubn.scoring.scores import AIC, BIC, K2, QNML, BDeu, LogLikelihood
-    from gpubn.searching.algorithms import GES, AStar, BFBnB, ChowLiu, DFBnB, HillClimbing, Tabu, WeightedAStar
+    from gpubn.searching.algorithms import (
+        GES,
+        PC,
+        AStar,
+        BFBnB,
+        ChowLiu,
+        DFBnB,
+        HillClimbing,
+        Hybrid,
+        Tabu,
+        WeightedAStar,
+    )
 
     backend: str
 
 __version__ = "0.1.0"
 __all__ = [
-    "AIC", "BIC", "GES", "K2", "QNML", "AStar", "BDeu", "BFBnB", "BayesianNetwork", "ChowLiu", "Constraints", "DFBnB",
-    "Dataset", "HillClimbing", "InputError", "LimitError", "LogLikelihood", "ParentSets", "Result", "Tabu",
-    "WeightedAStar", "backend", "counts", "graph", "learn", "load", "local_scores", "parent_sets", "score_graph",
-    "search",
+    "AIC", "BIC", "GES", "K2", "PC", "QNML", "AStar", "BDeu", "BFBnB", "BayesianNetwork", "ChowLiu", "Constraints",
+    "DFBnB", "Dataset", "HillClimbing", "Hybrid", "InputError", "LimitError", "LogLikelihood", "ParentSets", "Result",
+    "Tabu", "WeightedAStar", "backend", "ci_tests", "counts", "graph", "independence", "learn", "load", "local_scores",
+    "parent_sets", "score_graph", "search",
 ]  # fmt: skip
 
 # Each module is imported on first use, so that importing gpubn does not wait for Numba and pandas.
@@ -36,20 +48,32 @@ _HOMES = {
     "core.result": ("Result",),
     "data.dataset": ("Dataset",),
     "graph.constraints": ("Constraints",),
+    "independence.statistics": ("ci_tests",),
     "learning": ("learn", "search"),
     "network": ("BayesianNetwork", "load"),
     "scoring.calls": ("counts", "local_scores", "parent_sets", "score_graph"),
     "scoring.parent_sets": ("ParentSets",),
     "scoring.scores": ("AIC", "BIC", "K2", "QNML", "BDeu", "LogLikelihood"),
-    "searching.algorithms": ("GES", "AStar", "BFBnB", "ChowLiu", "DFBnB", "HillClimbing", "Tabu", "WeightedAStar"),
+    "searching.algorithms": (
+        "GES",
+        "PC",
+        "AStar",
+        "BFBnB",
+        "ChowLiu",
+        "DFBnB",
+        "HillClimbing",
+        "Hybrid",
+        "Tabu",
+        "WeightedAStar",
+    ),
 }
 
 
 def __getattr__(name: str) -> Any:
     if name == "backend":
         return backends.current()
-    if name == "graph":
-        return import_module("gpubn.graph")
+    if name in ("graph", "independence"):
+        return import_module(f"gpubn.{name}")
     for module, names in _HOMES.items():
         if name in names:
             globals()[name] = getattr(import_module(f"gpubn.{module}"), name)

@@ -12,8 +12,8 @@ __device__ __forceinline__ i64 cell_term(i64 count, double prior, int term, doub
 }
 
 // The sum over each aligned group of LANES lanes, in the group's first lane. The whole warp must call it.
-template <int LANES>
-__device__ __forceinline__ i64 group_sum(i64 value) {
+template <int LANES, typename Number>
+__device__ __forceinline__ Number group_sum(Number value) {
 #pragma unroll
     for (int step = LANES / 2; step; step /= 2) value += __shfl_down_sync(~0u, value, step);
     return value;

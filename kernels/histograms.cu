@@ -37,12 +37,24 @@ __device__ __forceinline__ void add_to_sum(i64 part, i64* sum) {
     if (threadIdx.x % 32 == 0) atomicAdd((u64*)sum, (u64)part);
 }
 
-// The whole grid fills one table, which starts as zeros.
-template <typename Code>
-__global__ void gpubn_cell_counts(const Code* codes, const i64* counts, i64 rows, const int* arity, const int* set,
-                                  int width, u64* table) {
-    add_rows(codes, counts, rows, arity, set, width, (i64)blockIdx.x * blockDim.x + threadIdx.x,
-             (i64)gridDim.x * blockDim.x, table);
+// A column of the grid fills one set's table, which starts as zeros. Tables of up to `room` cells are first counted in
+// shared memory.
+template <typename Code, typename Count>
+__global__ void gpubn_tables(const Code* codes, const i64* counts, i64 rows, const int* arity, const int* sets,
+                             int width, const i64* starts, int room, u64* tables) {
+    extern __shared__ u64 memory[];
+    Count* own = (Count*)memory;
+    const int* set = sets + (i64)blockIdx.x * width;
+    u64* table = tables + starts[blockIdx.x];
+    const i64 cells = starts[blockIdx.x + 1] - starts[blockIdx.x];
+    const i64 thread = (i64)blockIdx.y * blockDim.x + threadIdx.x, threads = (i64)gridDim.y * blockDim.x;
+    if (cells > room) return add_rows(codes, counts, rows, arity, set, width, thread, threads, table);
+    for (int cell = threadIdx.x; cell < cells; cell += blockDim.x) own[cell] = 0;
+    __syncthreads();
+    add_rows(codes, counts, rows, arity, set, width, thread, threads, own);
+    __syncthreads();
+    for (int cell = threadIdx.x; cell < cells; cell += blockDim.x)
+        if (own[cell]) atomicAdd(table + cell, (u64)own[cell]);
 }
 
 // A block counts one set in shared memory. `sums` starts as zeros.
@@ -63,9 +75,37 @@ __global__ void gpubn_sum_dense(const Code* codes, const i64* counts, i64 rows, 
     add_to_sum(sum, sums + blockIdx.x);
 }
 
+// The slot of a row's cell in a hash table. A slot holds 1 + a row of its cell, and rows are compared code by code: no
+// key can overflow or collide. `slots` is a power of two above the cells that occur, and `examples` starts as zeros.
+template <typename Code>
+__device__ __forceinline__ i64 find_slot(const Code* codes, i64 rows, i64 row, const int* set, int width, i64 slots,
+                                         unsigned* examples) {
+    u64 hash = 0;
+    for (int i = 0; i < width; ++i)
+        if (set[i] >= 0) hash = ((hash ^ hash >> 29) + codes[set[i] * rows + row] + 1) * 0x9E3779B97F4A7C15ull;
+    for (i64 slot = hash >> 32 & (slots - 1);; slot = (slot + 1) & (slots - 1)) {
+        const unsigned example = atomicCAS(examples + slot, 0u, (unsigned)row + 1);
+        if (!example) return slot;
+        int i = 0;
+        while (i < width && (set[i] < 0 || codes[set[i] * rows + row] == codes[set[i] * rows + example - 1])) ++i;
+        if (i == width) return slot;
+    }
+}
+
+// A column of the grid numbers one set's cells, each by the row that stands for it.
+template <typename Code>
+__global__ void gpubn_cell_numbers(const Code* codes, i64 rows, const int* sets, int width, i64 slots,
+                                   unsigned* examples, unsigned* numbers) {
+    const int* set = sets + (i64)blockIdx.x * width;
+    examples += blockIdx.x * slots;
+    for (i64 row = (i64)blockIdx.y * blockDim.x + threadIdx.x; row < rows; row += (i64)gridDim.y * blockDim.x) {
+        unsigned* example = examples + find_slot(codes, rows, row, set, width, slots, examples);
+        numbers[blockIdx.x * rows + row] = atomicAdd(example, 0u) - 1;  // a plain load could see a stale cache
+    }
+}
+
 // A block counts one set after another in a hash table of its own, so memory follows the rows and not the cells.
-// A slot holds 1 + a row of its cell, and rows are compared code by code: no key can overflow or collide.
-// `slots` is a power of two above the cells that occur. `examples`, `totals` and `sums` start as zeros.
+// `totals` and `sums` start as zeros.
 template <typename Code>
 __global__ void gpubn_sum_sparse(const Code* codes, const i64* counts, i64 rows, const int* sets, int n_sets, int width,
                                  const double* priors, i64 slots, unsigned* examples, u64* totals,
@@ -73,19 +113,8 @@ __global__ void gpubn_sum_sparse(const Code* codes, const i64* counts, i64 rows,
     examples += blockIdx.x * slots, totals += blockIdx.x * slots;
     for (int s = blockIdx.x; s < n_sets; s += gridDim.x) {
         const int* set = sets + (i64)s * width;
-        for (i64 row = threadIdx.x; row < rows; row += blockDim.x) {
-            u64 hash = 0;
-            for (int i = 0; i < width; ++i)
-                if (set[i] >= 0) hash = ((hash ^ hash >> 29) + codes[set[i] * rows + row] + 1) * 0x9E3779B97F4A7C15ull;
-            i64 slot = hash >> 32 & (slots - 1);
-            for (;; slot = (slot + 1) & (slots - 1)) {
-                const unsigned example = atomicCAS(examples + slot, 0u, (unsigned)row + 1);
-                int i = 0;
-                while (example && i < width && (set[i] < 0 || codes[set[i] * rows + row] == codes[set[i] * rows + example - 1])) ++i;
-                if (!example || i == width) break;
-            }
-            atomicAdd(totals + slot, (u64)(counts ? counts[row] : 1));
-        }
+        for (i64 row = threadIdx.x; row < rows; row += blockDim.x)
+            atomicAdd(totals + find_slot(codes, rows, row, set, width, slots, examples), (u64)(counts ? counts[row] : 1));
         __syncthreads();
         i64 sum = 0;
         for (i64 slot = threadIdx.x; slot < slots; slot += blockDim.x) {

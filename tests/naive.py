@@ -59,6 +59,23 @@ def local_score(frame, child, parents, score, weight=None):
     )
 
 
+def ci_test(frame, x, y, given, weight=None):
+    """Pearson's statistic, G, and the adjusted degrees of freedom."""
+    strata, pearson, g, dof = {}, 0.0, 0.0, 0
+    for (a, b, *stratum), n in tally(frame, [x, y, *given], weight).items():
+        strata.setdefault(tuple(stratum), {})[a, b] = n
+    for cells in strata.values():
+        rows, columns = Counter(), Counter()
+        for (a, b), n in cells.items():
+            rows[a] += n
+            columns[b] += n
+        expected = {(a, b): rows[a] * columns[b] / sum(rows.values()) for a in rows for b in columns}
+        pearson += sum((cells.get(cell, 0) - e) ** 2 / e for cell, e in expected.items())
+        g += sum(2 * n * log(n / expected[cell]) for cell, n in cells.items())
+        dof += (len(rows) - 1) * (len(columns) - 1)
+    return pearson, g, dof
+
+
 def all_scores(frame, score, cap=None, weight=None):
     """{(child, frozenset of parents): score}"""
     return {

@@ -15,7 +15,7 @@ from gpubn.counting.counter import Counter
 from gpubn.scoring import scopes
 
 ALGORITHMS = ["auto", "exact", "dp", "astar", "bfbnb", "dfbnb", "weighted-astar"]
-HEURISTICS = ["greedy", "order-search", "hill-climbing", "tabu", "ges", gpubn.Tabu(restarts=3)]
+HEURISTICS = ["greedy", "order-search", "hill-climbing", "tabu", "ges", gpubn.Tabu(restarts=3), "pc", "hybrid"]
 
 
 def random_constraints(seed, names, most_required=2):

@@ -37,7 +37,7 @@ def check_supports(frame, weights, backend, size, threads=2):
         held = table.codes[items.column] == items.state[:, None]
         first, stop = int(items.first[len(items.first) // 3]), items.count
         itemsets = subsets(size, first, stop)
-        found = counter.backend.download(counter._rows.supports(size, first, stop, counter.budget), len(itemsets))
+        found = counter.backend.download(counter.rows.supports(size, first, stop, counter.budget), len(itemsets))
     real = np.flatnonzero([len(set(columns)) == size for columns in items.column[itemsets].tolist()])
     chosen = np.random.default_rng(0).permutation(real)[: 20_000_000 // table.n_rows]
     counts = np.ones(table.n_rows, np.int64) if table.counts is None else table.counts

@@ -14,11 +14,19 @@ KERNELS = {
         *(f"pack<{code}>" for code in CODES),
         *(f"supports_{way}<{parts}>" for way in ("mma", "popc") for parts in ("1,1", "3,2", "6,7")),
     ],
-    "tables": [f"sum_supports<{shape}>" for shape in ("1,4", "4,8", "12,32")],
+    "tables": [
+        f"{kernel}<{shape}>" for kernel in ("sum_supports", "rebuild_tables") for shape in ("1,4", "4,8", "12,32")
+    ],
+    "dependences": ["dependences"],
     "sweep": ["sweep"],
     "histograms": [
-        *(f"{kernel}<{code}>" for kernel in ("cell_counts", "sum_sparse") for code in CODES),
-        *(f"sum_dense<{code},{count}>" for code in CODES for count in ("unsigned", "unsigned long long")),
+        *(f"{kernel}<{code}>" for kernel in ("cell_numbers", "sum_sparse") for code in CODES),
+        *(
+            f"{kernel}<{code},{count}>"
+            for kernel in ("tables", "sum_dense")
+            for code in CODES
+            for count in ("unsigned", "unsigned long long")
+        ),
     ],
 }
 

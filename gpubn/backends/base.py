@@ -7,7 +7,6 @@ variable left out, any contingency table follows from the supports of sets of it
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeVar
 
@@ -36,14 +35,27 @@ class Cell(NamedTuple):
     scale: float  # integer steps per nat
 
 
-@dataclass(frozen=True)
-class Supports:
+class Supports(NamedTuple):
     """The supports that a slab of sets needs: of all smaller itemsets, and of a block of those of full size."""
 
     smaller: Array  # sizes 0, 1, ... in turn, each in colex order
     starts: Ints  # where each size starts in `smaller`
     block: Array
     first_rank: int  # of the block's first itemset
+
+
+class Layouts(NamedTuple):
+    """For each of some tests, where its table lies among those laid end to end, and the two axes that it compares.
+
+    A stratum is one configuration of the other axes.
+    """
+
+    begin: Ints
+    cells: Ints
+    outer_stride: Ints
+    outer_states: Ints
+    inner_stride: Ints  # the smaller stride
+    inner_states: Ints
 
 
 class Rows(ABC):
@@ -57,8 +69,15 @@ class Rows(ABC):
         return self
 
     @abstractmethod
-    def cell_counts(self, columns: Ints, budget: Budget) -> Ints:
-        """The flat contingency table of some columns, the last moving fastest."""
+    def tables(self, sets: Ints, starts: Ints, budget: Budget) -> Array:
+        """On the device, each set's table from its place in `starts`, which has one more entry for the end.
+
+        A row of `sets` is columns, padded in front with -1. The last moves fastest.
+        """
+
+    @abstractmethod
+    def cell_numbers(self, sets: Ints, budget: Budget) -> Array:
+        """As a ragged array [set, row], a number below the count of rows, shared by those that agree on the set."""
 
     @abstractmethod
     def supports(self, size: int, first: int, stop: int, budget: Budget) -> Array:
@@ -70,6 +89,13 @@ class Rows(ABC):
     @abstractmethod
     def sum_supports(self, members: Array, priors: Array, supports: Supports, cell: Cell, budget: Budget) -> Array:
         """On the device, each set's sum of `cell`. A column of `members` is a set's ascending positions."""
+
+    @abstractmethod
+    def rebuild_tables(self, members: Ints, starts: Ints, supports: Supports) -> Array:
+        """`tables` from supports, for `members` as in `sum_supports`.
+
+        The first member moves fastest, and each variable's commonest state comes first.
+        """
 
     @abstractmethod
     def sum_rows(self, sets: Ints, priors: Floats, cell: Cell, budget: Budget) -> Ints:
@@ -117,6 +143,7 @@ class Backend(ABC):
     ragged: Namespace  # for work whose shapes follow the data: `xp`, unless that compiles for each shape
     costs: Costs
     slab_sets: int  # how many sets to handle at once, memory allowing
+    slab_cells: int  # how many cells of whole tables
     block_supports: int  # and how many supports of the largest itemsets, for each worker
     sweep_bits = 10  # `low` of a Sweep, which only the CPU may lower
 
@@ -134,6 +161,14 @@ class Backend(ABC):
 
     @abstractmethod
     def sweep(self, choices: Choices, low: int, slot: Ints, slots: int) -> Sweep: ...
+
+    @abstractmethod
+    def dependences(self, tables: Array, layouts: Layouts, pearson: bool) -> Floats:
+        """Two rows, of sums over each test's strata.
+
+        The first is of (O - E)^2 / E or else 2 O ln(O / E) in each cell, where O is its count and E the product of its
+        margins over its stratum's total. The second is of (occupied rows - 1)(occupied columns - 1).
+        """
 
     def memory(self, budget: Budget) -> int:
         """Bytes that work on the device may take."""

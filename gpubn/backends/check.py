@@ -22,6 +22,7 @@ def check(backend: Backend) -> None:
     members = subsets(2, 0, 5)
     sets, priors, items = table.items.columns[members].astype(np.int32), np.ones(len(members)), table.items.count
     tables = [np.bincount(codes[x] * arity[y] + codes[y]) for x, y in sets]
+    starts = np.cumsum([0, *map(len, tables)])
     expected = [(counts * np.log(counts)).sum() for counts in tables]
 
     with backend.scope():
@@ -30,6 +31,8 @@ def check(backend: Backend) -> None:
         supports = Supports(smaller, np.array([0, 1]), rows.supports(2, 0, items, budget), 0)
         sums = rows.sum_supports(backend.upload(members.T.copy()), backend.upload(priors), supports, cell, budget)
         found = [backend.download(sums, comb(5, 2)), rows.sum_rows(sets, priors, cell, budget)]
-        same_counts = np.array_equal(rows.cell_counts(sets[0], budget), tables[0])
+        same_counts = np.array_equal(
+            backend.download(rows.tables(sets, starts, budget), starts[-1]), np.concatenate(tables)
+        )
     if not same_counts or not np.allclose(np.array(found) / cell.scale, expected, rtol=1e-12, atol=0):
         raise ArithmeticError("its counts differ from the CPU's")

@@ -10,7 +10,7 @@ from typing import Any
 import cupy as cp
 import numpy as np
 
-from gpubn.backends.base import Backend, Cell, Choices, Rows, Supports, Sweep
+from gpubn.backends.base import Backend, Cell, Choices, Layouts, Rows, Supports, Sweep
 from gpubn.backends.costs import Costs
 from gpubn.backends.staircase import Staircase, staircase
 from gpubn.backends.table import Table
@@ -45,6 +45,11 @@ def _cell_arguments(cell: Cell) -> tuple[Any, ...]:
     return i32(cell.term), f64(cell.unit), f64(cell.scale)
 
 
+def _lanes(most_cells: int) -> int:
+    """For rebuilding one table."""
+    return 4 if most_cells <= 32 else 8 if most_cells <= 128 else 32
+
+
 @lru_cache(maxsize=16)
 def _staircase(device: int, size: int, first: int, stop: int, width: int) -> Staircase:
     return Staircase(*map(cp.asarray, staircase(size, first, stop, 64, width)))
@@ -54,6 +59,7 @@ class CupyBackend(Backend):
     name = "cupy"
     xp = ragged = cp
     slab_sets = 1 << 23
+    slab_cells = 1 << 26
     block_supports = 1 << 27
 
     def __init__(self) -> None:
@@ -85,6 +91,14 @@ class CupyBackend(Backend):
 
     def sweep(self, choices: Choices, low: int, slot: Ints, slots: int) -> Sweep:
         return CupySweep(choices, slot, slots, self)
+
+    def dependences(self, tables: Array, layouts: Layouts, pearson: bool) -> Floats:
+        n_tests, room = len(layouts.cells), int((layouts.cells // layouts.outer_states).max())
+        blocks = max(min(-(-n_tests // 4), FULL_GRID, int(layouts.cells.sum()) // (4 * room)), 1)
+        margins, sums = cp.empty(4 * blocks * room, i64), cp.empty((2, n_tests), f64)
+        arguments = tables, cp.asarray(np.stack(layouts)), i64(n_tests), i32(pearson), i64(room), margins, sums
+        _launch("dependences", "dependences", (blocks,), 128, *arguments)
+        return sums.get()
 
     def memory(self, budget: Budget) -> int:
         free = cp.cuda.runtime.memGetInfo()[0] + cp.get_default_memory_pool().free_bytes()
@@ -126,6 +140,7 @@ class CupyRows(Rows):
         self._rows = cp.ascontiguousarray(cp.asarray(table.codes)), counts, i64(table.n_rows)
         self._arity = cp.asarray(table.arity.astype(i32))
         self._code = "unsigned char" if table.codes.dtype == np.uint8 else "unsigned short"
+        self._count, self._count_bytes = ("unsigned", 4) if table.total < 2**32 else ("unsigned long long", 8)
 
     @cached_property
     def _planes(self) -> Array:
@@ -139,17 +154,31 @@ class CupyRows(Rows):
         )
         return planes
 
-    def cell_counts(self, columns: Ints, budget: Budget) -> Ints:
-        table = cp.zeros(int(self.table.arity[columns].prod()), i64)
-        arguments = *self._rows, self._arity, cp.asarray(columns), i32(len(columns)), table
-        _launch(
-            "histograms",
-            f"cell_counts<{self._code}>",
-            (min(-(-self.table.n_rows // 2048), FULL_GRID),),
-            256,
-            *arguments,
-        )
-        return table.get()
+    def _grid(self, n_sets: int) -> tuple[int, int]:
+        """Few sets have their rows shared among blocks."""
+        return n_sets, max(min(FULL_GRID // n_sets, self.table.n_rows // (16 * self._threads)), 1)
+
+    def tables(self, sets: Ints, starts: Ints, budget: Budget) -> Array:
+        out, cells = cp.zeros(int(starts[-1]), i64), np.diff(starts)
+        room = int(cells.max(initial=0, where=cells * self._count_bytes <= SHARED_BYTES))
+        step = max(int(LAUNCH_SECONDS / self._backend.costs.histograms(self.table, cells).mean()), 16)
+        for begin, end in spans(0, len(sets), step):
+            budget.check()
+            batch = cp.asarray(sets[begin:end]), i32(sets.shape[1]), cp.asarray(starts[begin : end + 1])
+            arguments, name = (*self._rows, self._arity, *batch, i32(room), out), f"tables<{self._code},{self._count}>"
+            _launch(
+                "histograms", name, self._grid(end - begin), self._threads, *arguments, shared=self._count_bytes * room
+            )
+            if end < len(sets):
+                cp.cuda.get_current_stream().synchronize()
+        return out
+
+    def cell_numbers(self, sets: Ints, budget: Budget) -> Array:
+        slots, out = power_of_two(self.table.n_rows * 3 // 2 + 1), cp.empty((len(sets), self.table.n_rows), np.uint32)
+        hashed, (codes, _, rows) = (i64(slots), cp.zeros(len(sets) * slots, np.uint32)), self._rows
+        arguments = codes, rows, cp.asarray(sets), i32(sets.shape[1]), *hashed, out
+        _launch("histograms", f"cell_numbers<{self._code}>", self._grid(len(sets)), self._threads, *arguments)
+        return out
 
     def supports(self, size: int, first: int, stop: int, budget: Budget) -> Array:
         out = cp.zeros(comb(stop, size) - comb(first, size), i64)
@@ -176,34 +205,47 @@ class CupyRows(Rows):
         return out
 
     def sum_supports(self, members: Array, priors: Array, supports: Supports, cell: Cell, budget: Budget) -> Array:
-        (size, n_sets), items = members.shape, self.table.items
-        most_cells = self.table.most_cells(size)
-        lanes = 4 if most_cells <= 32 else 8 if most_cells <= 128 else 32
+        size, n_sets = members.shape
+        lanes = _lanes(most_cells := self.table.most_cells(size))
         groups = min(128 // lanes, SHARED_BYTES // (8 * most_cells))
         spilled = groups < 2  # one warp for each block would leave the GPU idle
         groups = 4 if spilled else groups
         blocks = min(-(-n_sets // groups), 16 * FULL_GRID)
         if spilled:
             blocks = max(min(blocks, FULL_GRID, self._backend.memory(budget) // (64 * groups * most_cells)), 1)
-        sums, choose = cp.empty(n_sets, i64), binomials(items.count, size)
+        sums = cp.empty(n_sets, i64)
         _launch(
             "tables",
             f"sum_supports<{size},{lanes}>",
             (blocks,),
             groups * lanes,
-            *(cp.ascontiguousarray(members), i32(n_sets), priors, cp.asarray(items.first.astype(i32))),
-            *(cp.asarray(choose), i32(choose.shape[1])),
-            *(supports.smaller, cp.asarray(supports.starts), supports.block, i64(supports.first_rank)),
+            *self._rebuilding(members, supports),
             *(i32(most_cells), cp.empty(blocks * groups * most_cells, i64) if spilled else NULL),
-            *(*_cell_arguments(cell), sums),
+            *(priors, *_cell_arguments(cell), sums),
             shared=0 if spilled else 8 * groups * most_cells,
         )
         return sums
 
+    def rebuild_tables(self, members: Ints, starts: Ints, supports: Supports) -> Array:
+        size, n_sets = members.shape
+        out, lanes = cp.empty(int(starts[-1]), i64), _lanes(self.table.most_cells(size))
+        arguments = *self._rebuilding(cp.asarray(members), supports), cp.asarray(starts), out
+        _launch("tables", f"rebuild_tables<{size},{lanes}>", (-(-n_sets * lanes // 128),), 128, *arguments)
+        return out
+
+    def _rebuilding(self, members: Array, supports: Supports) -> tuple[Any, ...]:
+        """The arguments that both kernels over supports start with."""
+        items = self.table.items
+        choose = binomials(items.count, len(members))
+        return (
+            *(cp.ascontiguousarray(members), i32(members.shape[1]), cp.asarray(items.first.astype(i32))),
+            *(cp.asarray(choose), i32(choose.shape[1])),
+            *(supports.smaller, cp.asarray(supports.starts), supports.block, i64(supports.first_rank)),
+        )
+
     def sum_rows(self, sets: Ints, priors: Floats, cell: Cell, budget: Budget) -> Ints:
         table, cells = self.table, self.table.cells(sets)
-        count_bytes = 4 if table.total < 2**32 else 8
-        dense, sums = cells * count_bytes <= SHARED_BYTES, np.empty(len(sets), i64)
+        dense, sums = cells * self._count_bytes <= SHARED_BYTES, np.empty(len(sets), i64)
         seconds = self._backend.costs.histograms(table, cells)
         for chosen in (np.flatnonzero(dense), np.flatnonzero(~dense)):
             step = max(int(LAUNCH_SECONDS / seconds[chosen].max(initial=1e-9)), 256)
@@ -212,7 +254,7 @@ class CupyRows(Rows):
                 part = chosen[begin:end]
                 batch, out = (cp.asarray(sets[part]), cp.asarray(priors[part])), cp.zeros(len(part), i64)
                 if dense[part[0]]:
-                    self._sum_dense(*batch, cell, count_bytes, int(cells[part].max()), out)
+                    self._sum_dense(*batch, cell, int(cells[part].max()), out)
                 else:
                     self._sum_sparse(*batch, cell, budget, int(min(cells[part].max(), table.n_rows)), out)
                 sums[part] = out.get()
@@ -222,10 +264,10 @@ class CupyRows(Rows):
     def _threads(self) -> int:
         return min(max(power_of_two(self.table.n_rows // 8), 32), 512)
 
-    def _sum_dense(self, sets: Array, priors: Array, cell: Cell, count_bytes: int, cells: int, out: Array) -> None:
-        name = f"sum_dense<{self._code},{'unsigned' if count_bytes == 4 else 'unsigned long long'}>"
+    def _sum_dense(self, sets: Array, priors: Array, cell: Cell, cells: int, out: Array) -> None:
+        name = f"sum_dense<{self._code},{self._count}>"
         arguments = *self._rows, self._arity, sets, i32(sets.shape[1]), priors, *_cell_arguments(cell), out
-        _launch("histograms", name, (len(sets),), self._threads, *arguments, shared=count_bytes * cells)
+        _launch("histograms", name, (len(sets),), self._threads, *arguments, shared=self._count_bytes * cells)
 
     def _sum_sparse(self, sets: Array, priors: Array, cell: Cell, budget: Budget, occupied: int, out: Array) -> None:
         slots = power_of_two(occupied * 3 // 2 + 1)

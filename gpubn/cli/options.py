@@ -14,7 +14,7 @@ Algorithm = Annotated[
     str,
     Option(
         help="auto; exact, dp, astar, bfbnb, dfbnb or weighted-astar; order-search, ges, tabu, hill-climbing, greedy "
-        "or chow-liu."
+        "or chow-liu; pc or hybrid."
     ),
 ]
 Score = Annotated[str, Option(help="bic (or mdl), bdeu, k2, aic, loglik or qnml.")]

@@ -1,8 +1,8 @@
 """A learned graph, and what was proven about it."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -17,6 +17,18 @@ class Moment(NamedTuple):
     seconds: float
     score: float
     bound: float | None
+
+
+class Conflict(NamedTuple):
+    """Where PC's graph departs from its tests, because they contradict each other or the caller's limits.
+
+    Attributes:
+        kind: "collider dropped", "collider added" or "edge dropped".
+        variables: A collider's three, with its child in the middle, or an edge's parent and child.
+    """
+
+    kind: str
+    variables: tuple[Hashable, ...]
 
 
 def proof_gap(score: float) -> float:
@@ -44,6 +56,9 @@ class Result:
         trace: The best score and the bound, each time that either moved.
         steps: The methods that ran, in turn.
         nodes: How many nodes of the order graph were expanded.
+        separating_sets: From PC, for each pair that a test found independent, the variables that it was given.
+        conflicts: Those that PC settled.
+        stopped_at: If PC was stopped, how many variables its tests were being given.
     """
 
     dag: "nx.DiGraph"
@@ -60,6 +75,9 @@ class Result:
     trace: tuple[Moment, ...] = ()
     steps: tuple[str, ...] = ()
     nodes: int = 0
+    separating_sets: Mapping[Any, tuple[Hashable, ...]] | None = None
+    conflicts: tuple[Conflict, ...] = ()
+    stopped_at: int | None = None
 
     @property
     def optimal(self) -> bool:
@@ -87,6 +105,13 @@ class Result:
             return f"Not proven optimal: no {allowed} scores over {self.bound - self.score:,.4f} higher."
         if self.proven_up_to is not None:
             return f"Not proven optimal: no {capped(self.proven_up_to)} scores higher, but one with more may."
+        if self.separating_sets is not None:
+            words = "Not proven optimal: tests of independence chose the edges."
+            if self.stopped_at is not None:
+                words += f" They were stopped at {self.stopped_at} given, and only the strongest edges were kept."
+            return words + f" Conflicts settled: {len(self.conflicts):,}." * bool(self.conflicts)
+        if self.algorithm == "hybrid":
+            return "Not proven optimal: the search was among the parents that tests of independence left."
         sought = allowed if self.own_cap is None else capped(self.own_cap)
         return f"Not proven optimal: the search was for a good {sought}, and may have missed the best."
 

@@ -3,7 +3,9 @@
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from numbers import Real
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -36,6 +38,15 @@ def as_list(items: Any, what: str) -> list[Any]:
     return items.tolist() if hasattr(items, "tolist") else list(items)
 
 
+def fields(records: list[Any], count: int, form: str) -> list[list[Any]]:
+    """The first field of each record, the second, and so on. `form` says what a record should be."""
+    if not {tuple, list}.issuperset(map(type, records)) or not {count}.issuperset(map(len, records)):  # no loop
+        for record in records:
+            if not isinstance(record, tuple | list) or len(record) != count:
+                raise InputError(f"{form}, not {record!r}")
+    return [list(map(itemgetter(place), records)) for place in range(count)]
+
+
 @dataclass(frozen=True)
 class Schema:
     names: tuple[Hashable, ...]
@@ -56,6 +67,26 @@ class Schema:
             raise InputError(f"unknown variable {error.args[0]!r}; the data has {listed(self.names)}") from None
         except TypeError as error:
             raise InputError(f"expected names of variables, but met an {error}") from None
+
+    def sets(self, lists: list[Any], what: str, *lasts: list[Hashable]) -> tuple[Ints, int | None]:
+        """A row for each list of names: -1 to pad, its columns in ascending order, and one from each of `lasts`.
+
+        The number of the first row that repeats a column comes with them, if there is one.
+        """
+        if not {tuple, list}.issuperset(map(type, lists)):
+            lists = [as_list(names, what) for names in lists]
+        sizes = np.fromiter(map(len, lists), np.int64, len(lists))
+        width = sizes.max(initial=0)
+        sets = np.full((len(sizes), width + len(lasts)), -1, np.int32)
+        sets[np.arange(sets.shape[1]) < sizes[:, None]] = np.fromiter(
+            self.columns(chain.from_iterable(lists)), np.int32
+        )
+        sets[:, :width].sort(axis=1)
+        for place, names in enumerate(lasts, width):
+            sets[:, place] = self.columns(names)
+        ordered = np.sort(sets)
+        twice = (ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)
+        return sets, int(twice.any(axis=1).argmax()) if twice.any() else None
 
     def states_by_name(self) -> dict[Hashable, list[Hashable]]:
         return {name: list(states) for name, states in zip(self.names, self.states, strict=True)}

@@ -23,11 +23,15 @@ def binomials(things: int, size: int) -> Ints:
 def subsets(size: int, first: int, stop: int) -> Ints:
     """The subsets whose largest member is in first..stop, one a row. For size 0, the empty set."""
     choose = binomials(stop, size)
-    rank = np.arange(choose[size, first], choose[size, stop]) if size else np.zeros(1, np.int64)
-    members = np.empty((len(rank), size), np.int32)
+    return unranked(np.arange(choose[size, first], choose[size, stop]) if size else np.zeros(1, np.int64), size, stop)
+
+
+def unranked(ranks: Ints, size: int, things: int) -> Ints:
+    """The subsets with some ranks, one a row."""
+    choose, members = binomials(things, size), np.empty((len(ranks), size), np.int32)
     for k in range(size, 0, -1):
-        members[:, k - 1] = member = np.searchsorted(choose[k], rank, side="right") - 1
-        rank -= choose[k, member]
+        members[:, k - 1] = member = np.searchsorted(choose[k], ranks, side="right") - 1
+        ranks = ranks - choose[k, member]
     return members
 
 

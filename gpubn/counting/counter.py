@@ -1,14 +1,17 @@
-"""Counts of a Dataset on a backend. Scores see only this."""
+"""Counts of a Dataset on a backend. Scores, tests and fitting see only this."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from copy import copy
 from functools import partial
 from itertools import pairwise
 from math import comb
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from gpubn import backends
 from gpubn.backends.base import Backend, Cell, Rows, Supports
 from gpubn.backends.table import Table
 from gpubn.core.arrays import Array, Floats, Ints, device_namespace, spans
@@ -43,7 +46,7 @@ class Counter:
         if (place := (backend, backend.device)) not in loaded:
             loaded[place] = backend.load(self.table)
         self.data, self.backend, self.budget = data, backend, budget
-        self._rows = loaded[place]
+        self.rows = loaded[place]
         self.columns = np.arange(len(self.table.arity), dtype=np.int32)  # of the data, that the table holds
         self._supports: list[Array] = []  # of all itemsets of 1, 2, ... items
 
@@ -51,7 +54,7 @@ class Counter:
         """A counter of a copy of some columns, whose supports are fewer."""
         counter, table = copy(self), self.table
         counter.table = Table(table.codes[columns], table.counts, table.arity[columns], table.name_rank[columns])
-        counter.columns, counter._rows, counter._supports = self.columns[columns], self.backend.load(counter.table), []
+        counter.columns, counter.rows, counter._supports = self.columns[columns], self.backend.load(counter.table), []
         return counter
 
     def under(self, budget: Budget) -> "Counter":
@@ -62,15 +65,18 @@ class Counter:
 
     def prepare(self, plan: Plan) -> None:
         """Announce the counting that is to come."""
-        self._rows = self._rows.prepared(plan.seconds, plan.from_supports, self.budget)
+        self.rows = self.rows.prepared(plan.seconds, plan.from_supports, self.budget)
 
-    def cell_counts(self, columns: Ints) -> Ints:
-        """The contingency table of some columns, in units of the data's weights."""
-        return self._rows.cell_counts(columns, self.budget).reshape(self.table.arity[columns])
+    def tables(self, sets: Ints) -> list[Ints]:
+        """Each set's contingency table, in units of the data's weights. A row of `sets` is as in `sums`."""
+        starts = np.append(0, np.cumsum(self.table.cells(sets).astype(np.int64)))
+        flat = self.backend.download(self.rows.tables(sets, starts, self.budget), starts[-1])
+        shapes = [self.table.arity[columns[columns >= 0]] for columns in sets]
+        return [flat[begin:end].reshape(shape) for (begin, end), shape in zip(pairwise(starts), shapes, strict=True)]
 
     def sums(self, sets: Ints, priors: Floats, cell: Cell) -> Ints:
         """Each set's sum of `cell`. A row of `sets` is columns, padded in front with -1."""
-        parts = [self._rows.sum_rows(sets[at], priors[at], cell, self.budget) for at in self._batches(sets)]
+        parts = [self.rows.sum_rows(sets[at], priors[at], cell, self.budget) for at in self._batches(sets)]
         return np.concatenate([np.zeros(0, np.int64), *parts])
 
     def empty_sums(self, priors: Floats, cell: Cell) -> Ints:
@@ -83,7 +89,7 @@ class Counter:
         """Two rows: `sums`, and the same for each table summed over its last column."""
         table, costs, sums = self.table, self.backend.costs, np.empty((2, len(sets)), np.int64)
         sizes, cells = np.count_nonzero(sets >= 0, axis=1), table.cells(sets)
-        shared = sizes <= shared_size(table, costs, self.backend.memory(self.budget), sizes, cells)
+        shared = sizes <= self.shared_size(sizes, cells)
         if shared.any():
             both = zip((sets[shared], priors[shared]), table.pooled(sets[shared], priors[shared]), strict=True)
             some, prior = map(np.concatenate, both)
@@ -91,7 +97,7 @@ class Counter:
         self.prepare(Plan(False, float(costs.histograms(table, cells[~shared]).sum())))
         rest = np.flatnonzero(~shared)
         for part in (rest[at] for at in self._batches(sets[rest])):
-            sums[:, part] = self._rows.sum_families(sets[part], priors[part], cell, self.budget)
+            sums[:, part] = self.rows.sum_families(sets[part], priors[part], cell, self.budget)
         return sums
 
     def extension_sums(self, families: Ints, family: Ints, other: Ints, priors: Floats, cell: Cell) -> Ints:
@@ -104,7 +110,7 @@ class Counter:
 
         def count(at: int) -> None:
             own, columns = slice(starts[at], starts[at + 1]), families[at][families[at] >= 0]
-            if (found := self._rows.sum_extensions(columns, other[own], priors[own], cell, self.budget)) is not None:
+            if (found := self.rows.sum_extensions(columns, other[own], priors[own], cell, self.budget)) is not None:
                 sums[:, own], left[own] = found, False
 
         with_parents = np.flatnonzero((np.diff(starts) > 0) & ((families >= 0).sum(axis=1) > 1))  # pairs share supports
@@ -146,12 +152,17 @@ class Counter:
     ) -> Plan:
         """How this backend should count sets of one size, with the supports up to `known` or those now at hand."""
         known, memory = len(self._supports) if known is None else known, self.backend.memory(self.budget)
-        return plan(self._rows.table, self.backend.costs, memory, size, sets, cells, wanted, sharers, known)
+        return plan(self.rows.table, self.backend.costs, memory, size, sets, cells, wanted, sharers, known)
+
+    def shared_size(self, sizes: Ints, cells: Floats) -> int:
+        """Up to what size some sets are quicker to count from supports, given those at hand."""
+        memory = self.backend.memory(self.budget)
+        return shared_size(self.table, self.backend.costs, memory, sizes, cells, len(self._supports))
 
     def keep_supports(self, size: int) -> None:
         """Count and hold the supports of all itemsets up to a size."""
         while len(self._supports) < size:
-            self._supports.append(self._rows.supports(len(self._supports) + 1, 0, self.table.items.count, self.budget))
+            self._supports.append(self.rows.supports(len(self._supports) + 1, 0, self.table.items.count, self.budget))
 
     def blocks(self, size: int, n_positions: int) -> list[tuple[int, int, Callable[[], Supports]]]:
         """Ranges of positions, each with a call that counts the supports for the sets of `size` that end in it."""
@@ -166,7 +177,7 @@ class Counter:
             return [(0, n_positions, lambda: Supports(smaller, starts, self._supports[size - 1], 0))]
 
         def supports(low: int, high: int) -> Supports:
-            block = self._rows.supports(size, int(first[low]), int(first[high]), self.budget)
+            block = self.rows.supports(size, int(first[low]), int(first[high]), self.budget)
             if high - low == n_positions and len(self._supports) == size - 1:
                 self._supports.append(block)
             return Supports(smaller, starts, block, int(ranks[low]))
@@ -181,4 +192,13 @@ class Counter:
 
     def slab_sums(self, members: Array, priors: Array, cell: Cell, supports: Supports) -> Array:
         """On the device, the sums of sets within one of `blocks`. A column of `members` is ascending positions."""
-        return self._rows.sum_supports(members, priors, supports, cell, self.budget)
+        return self.rows.sum_supports(members, priors, supports, cell, self.budget)
+
+
+@contextmanager
+def counting(data: Any, backend: str | None, budget: Budget) -> Iterator[Counter]:
+    """A counter of a Dataset, or of anything that one accepts, inside the backend's scope."""
+    chosen = backends.get(backend)
+    dataset = Dataset.of(data, budget)
+    with chosen.scope():
+        yield Counter(dataset, chosen, budget)

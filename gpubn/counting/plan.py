@@ -54,7 +54,7 @@ def plan(
     return Plan(by_supports < by_rows, scoring + min(by_rows, by_supports))
 
 
-def shared_size(table: Table, costs: Costs, memory: float, sizes: Ints, cells: Floats) -> int:
+def shared_size(table: Table, costs: Costs, memory: float, sizes: Ints, cells: Floats, known: int) -> int:
     """Up to what size a batch has so many of all the sets that counting every support is quicker, or 0."""
     alone = ALONE * costs.cell * np.minimum(cells, MOST_CELLS)
     savings = np.bincount(sizes, costs.histograms(table, cells) - alone)
@@ -62,7 +62,7 @@ def shared_size(table: Table, costs: Costs, memory: float, sizes: Ints, cells: F
     for size in range(1, len(savings)):
         if saved + savings[size:].clip(0).sum() <= most or not _fits(table, costs, memory, size):
             break
-        saved += savings[size] - costs.supports(table, size)
+        saved += savings[size] - costs.supports(table, size) * (size > known)
         if saved > most:
             best, most = size, saved
     return best

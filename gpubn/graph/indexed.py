@@ -3,7 +3,7 @@
 A DAG is each node's parents. A partly directed graph also has each node's neighbours along undirected edges.
 """
 
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from heapq import heappop, heappush
 from itertools import combinations
 from typing import NamedTuple
@@ -73,8 +73,11 @@ def essential_graph(dag: Parents, order: list[int], allowed: Flags | None) -> Pd
     return pdag
 
 
-def apply_meek_rules(pdag: Pdag) -> None:
-    """Direct, in place, each undirected edge whose other direction would force a cycle or a new v-structure."""
+def apply_meek_rules(pdag: Pdag, direct: Callable[[int, int], object] | None = None) -> None:
+    """Direct, in place, each undirected edge whose other direction would force a cycle or a new v-structure.
+
+    `direct` stands in for the graph's own method, and must settle the edge one way or the other.
+    """
     parents, neighbours = pdag
 
     def apart(first: int, second: int) -> bool:
@@ -94,7 +97,7 @@ def apply_meek_rules(pdag: Pdag) -> None:
         tail = waiting.pop()
         for head in [*neighbours[tail]]:
             if forced(tail, head):
-                pdag.direct(tail, head)
+                (direct or pdag.direct)(tail, head)
                 waiting |= {head, tail} | neighbours[head] | neighbours[tail] | parents[head]
 
 

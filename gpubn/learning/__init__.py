@@ -9,13 +9,25 @@ from gpubn import backends
 from gpubn.core.budget import Budget, Progress
 from gpubn.core.errors import InputError, whole_number
 from gpubn.core.result import Result
+from gpubn.counting.counter import counting
 from gpubn.graph.constraints import Constraints, as_rules
 from gpubn.learning.job import Job
 from gpubn.learning.recipes import PROOF_WORK, follow
-from gpubn.scoring.calls import as_cap, counting
+from gpubn.scoring.calls import as_cap
 from gpubn.scoring.parent_sets import ParentSets
 from gpubn.scoring.scores import Score, as_score
-from gpubn.searching.algorithms import DP, GES, Algorithm, Auto, ChowLiu, HillClimbing, OrderSearch, as_algorithm
+from gpubn.searching.algorithms import (
+    DP,
+    GES,
+    PC,
+    Algorithm,
+    Auto,
+    ChowLiu,
+    HillClimbing,
+    Hybrid,
+    OrderSearch,
+    as_algorithm,
+)
 from gpubn.searching.solver import check_fits
 
 
@@ -41,7 +53,8 @@ def learn(
             The exact algorithms are "exact", "dp", "astar", "bfbnb", "dfbnb" and "weighted-astar", or such as
             `AStar(bound="static")`. They consider every allowed parent set or raise LimitError; under a time limit
             they go as deep as they can instead. The heuristics are "order-search", "ges", "tabu", "hill-climbing",
-            "greedy" and "chow-liu", or such as `HillClimbing(restarts=5)`.
+            "greedy" and "chow-liu", or such as `HillClimbing(restarts=5)`. "pc" and "hybrid", or such as
+            `PC(alpha=0.05)`, test for independence.
         score: "bic" (or "mdl"), "bdeu", "k2", "aic", "loglik", "qnml", or such as `BDeu(ess=10)`.
         max_parents: The most parents that a variable may have.
         constraints: Edges that the graph must or must not have.
@@ -90,7 +103,7 @@ def search(
         allowed = np.zeros((n + 1, n), bool)
         allowed[parents, child[:, None]] = True
         check_fits(job.algorithm, np.ones(n, bool), allowed[:n], job.backend, budget)
-    if isinstance(job.algorithm, ChowLiu | HillClimbing | GES):
-        raise InputError(f"algorithm {job.algorithm.name!r} scores its own parent sets, so give the data to learn()")
+    if isinstance(job.algorithm, ChowLiu | HillClimbing | GES | PC | Hybrid):
+        raise InputError(f"algorithm {job.algorithm.name!r} needs the data itself, so give that to learn()")
     limited = isinstance(job.algorithm, Auto | OrderSearch) and budget.deadline == inf
     return job.finish(lambda: job.solve(parent_sets, PROOF_WORK if limited else inf))

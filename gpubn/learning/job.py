@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from math import inf
+from typing import Any
 
 import networkx as nx
 
@@ -14,9 +15,10 @@ from gpubn.counting.counter import Counter
 from gpubn.graph.constraints import Rules
 from gpubn.graph.dags import digraph
 from gpubn.graph.equivalence import equivalence_class, pdag_to_dag
+from gpubn.learning.tested import Tested
 from gpubn.scoring.deepening import Lattices
 from gpubn.scoring.parent_sets import ParentSets
-from gpubn.searching.algorithms import Algorithm, ChowLiu
+from gpubn.searching.algorithms import Algorithm, ChowLiu, Hybrid, as_algorithm
 from gpubn.searching.moves.best import Best
 from gpubn.searching.solver import Solver, family_bytes
 
@@ -38,6 +40,8 @@ class Job:
     lattices: Lattices | None = None
     solver: Solver | None = None  # of listed parent sets
     best: Best | None = None  # of the searches by moves, which start from the solver's graph if there is one
+    tested: Tested | None = None  # PC's graph, which any search's replaces
+    screened: Rules | None = None  # `rules`, narrowed by tests
 
     def solve(self, sets: ParentSets, seconds: float = inf) -> Solver:
         size, advice = (
@@ -45,9 +49,17 @@ class Job:
             "prune them, lower max_parents or raise memory_limit",
         )
         self.budget.require(size, f"searching {len(sets):,} parent sets", advice)
-        self.solver = Solver(sets, self.algorithm, self.seed, self.backend, self.budget)
+        self.solver = self._solver(sets)
         self.solver.run(seconds)
         return self.solver
+
+    @property
+    def search(self) -> Algorithm:
+        """The algorithm of the search by score."""
+        return as_algorithm(self.algorithm.search) if isinstance(self.algorithm, Hybrid) else self.algorithm
+
+    def _solver(self, sets: ParentSets) -> Solver:
+        return Solver(sets, self.search, self.seed, self.backend, self.budget)
 
     def finish(self, work: Callable[[], object]) -> Result:
         try:
@@ -56,19 +68,22 @@ class Job:
         except KeyboardInterrupt as interrupt:
             if not self.solver and self.lattices:
                 sets, self.depth = self.lattices.parent_sets(HASTY_FAMILIES)
-                self.complete, self.solver = False, Solver(sets, self.algorithm, self.seed, self.backend, self.budget)
-            interrupt.result = self._result() if self.solver or self.best else None  # type: ignore[attr-defined]
+                self.complete, self.solver = False, self._solver(sets)
+            interrupt.result = self._result() if self.solver or self.best or self.tested else None  # type: ignore[attr-defined]
             raise
 
     def _result(self) -> Result:
         solver, best, bound, proven_up_to = self.solver, self.best, None, None
+        findings: dict[str, Any] = {}
+        complete, listed = self.complete and not self.screened, solver is not None and not self.screened
+        if self.tested and not solver and not best:
+            edges, score, findings = self.tested.outcome()
         if solver:
             edges, score, gap = solver.outcome()
             required = 0 if self.rules is None else self.rules.required.sum(axis=0).max()
-            bound = score + gap if self.complete else None
-            proven_up_to = (
-                self.depth if not self.complete and gap <= proof_gap(score) and self.depth >= required else None
-            )
+            bound = score + gap if complete else None
+            proven = listed and not complete and gap <= proof_gap(score) and self.depth >= required
+            proven_up_to = self.depth if proven else None
         if best:
             edges, score = best.outcome()
         trace = [*(solver.trace if solver else ()), *(best.trace if best else ())]
@@ -83,12 +98,13 @@ class Job:
             algorithm=self.algorithm.name,
             backend=self.backend.name,
             max_parents=self.cap,
-            own_cap=self.depth if not self.complete and not best else None,
+            own_cap=self.depth if solver and not self.complete and not best else None,
             states=self.counter.data.states if self.counter else None,
             constrained=self.rules is not None,
-            trace=tuple(trace if self.complete else (moment._replace(bound=None) for moment in trace)),
+            trace=tuple(trace if complete else (moment._replace(bound=None) for moment in trace)),
             nodes=solver.nodes if solver else 0,
             steps=tuple((solver.steps if solver else {}) | (best.steps if best else {})),
+            **findings,
         )
 
     def _graphs(self, edges: list[tuple[Hashable, Hashable]]) -> tuple[nx.DiGraph, nx.DiGraph]:

@@ -10,12 +10,13 @@ from gpubn.core.errors import InputError, LimitError, listed
 from gpubn.counting.counter import Counter
 from gpubn.graph import as_dag
 from gpubn.learning.job import HASTY_FAMILIES, Job
+from gpubn.learning.tested import Tested
 from gpubn.scoring.deepening import Lattices
 from gpubn.scoring.parent_sets import ParentSets
 from gpubn.scoring.scorer import Scorer
 from gpubn.scoring.scores import Score
 from gpubn.scoring.toggles import Toggles
-from gpubn.searching.algorithms import GES, Auto, ChowLiu, Greedy, HillClimbing, OrderSearch
+from gpubn.searching.algorithms import GES, PC, Auto, ChowLiu, Greedy, HillClimbing, Hybrid, OrderSearch
 from gpubn.searching.moves.best import Best
 from gpubn.searching.moves.climbing import climb
 from gpubn.searching.moves.ges import greedy_equivalence_search, step_seconds
@@ -24,18 +25,27 @@ from gpubn.searching.solver import check_fits, family_bytes
 
 LEAST_WORK, MOST_WORK = 1.2, 50.0  # of "auto" and "order-search"
 LISTING_SHARE, GES_SHARE, GROWING_SHARE = 0.25, 0.25, 0.35  # of that
+SCREENED_SHARE = 0.4  # and of it for "hybrid", which has few candidates
 SMALL, SMALL_LISTING = 20, 1.0  # so few variables get this long, since listing all their sets brings a proof
 GREEDY_LISTING, CAPPED_LISTING = 8.0, 300.0
 PROOF_WORK, OWN_CAP_PROOF_WORK = 3.0, 0.25
 OWN_CAP_FAMILIES, GIVEN_CAP_FAMILIES = 3e5, 3e7  # parent sets of one size, to search
-SCORING_SHARE = 0.7  # of a time limit
+SCORING_SHARE, TESTING_SHARE = 0.7, 0.5  # of a time limit
 FAMILIES_A_SECOND = 1e6
 PATIENCE = 6  # rounds of growing
 ALL_CANDIDATES, CANDIDATES = 1500, 100  # past so many variables, each grows its parents among its closest few
 
 
 def follow(job: Job, counter: Counter, score: Score) -> None:
-    algorithm = job.algorithm
+    algorithm = job.search
+    if isinstance(job.algorithm, PC | Hybrid):
+        budget = job.budget.part(TESTING_SHARE if isinstance(job.algorithm, Hybrid) else 1)
+        job.tested = Tested(counter.under(budget), score, job.algorithm, job.rules, job.cap)
+        if isinstance(job.algorithm, PC):
+            job.tested.run()
+            return
+        job.screened = job.tested.candidates()
+    rules = job.screened or job.rules
     if isinstance(algorithm, HillClimbing | GES):
         _move(job, Toggles(Scorer(counter, score), job.rules, job.cap), algorithm)
     elif isinstance(algorithm, Auto | OrderSearch):
@@ -46,16 +56,14 @@ def follow(job: Job, counter: Counter, score: Score) -> None:
         job.complete &= job.cap is not None and job.cap <= 1
         job.solve(sets)
     else:
-        check_fits(
-            algorithm, counter.table.arity > 1, job.rules.allowed if job.rules else None, job.backend, job.budget
-        )
+        check_fits(algorithm, counter.table.arity > 1, rules.allowed if rules else None, job.backend, job.budget)
         job.solve(_list(job, counter, score, job.cap, GREEDY_LISTING if isinstance(algorithm, Greedy) else None))
 
 
 def _list(job: Job, counter: Counter, score: Score, cap: int | None, work: float | None) -> ParentSets:
     """As deep as `work` allows. With none and no time limit, all parent sets or an error."""
     budget, strict = job.budget, work is None and job.budget.deadline == inf
-    job.lattices = lattices = Lattices(counter, score, job.rules, cap)
+    job.lattices = lattices = Lattices(counter, score, job.screened or job.rules, cap)
     if strict:
         lattices.score_all()
     else:
@@ -73,6 +81,7 @@ def _list(job: Job, counter: Counter, score: Score, cap: int | None, work: float
 def _list_and_grow(job: Job, counter: Counter, score: Score) -> None:
     n, timed = len(counter.columns), job.budget.deadline < inf
     work = min(max(n**2 * (2e-9 * counter.table.n_rows + 3e-5), LEAST_WORK), MOST_WORK)
+    work *= SCREENED_SHARE if job.screened else 1
     listing = max(LISTING_SHARE * work, SMALL_LISTING * (n <= SMALL), 0.1 * job.budget.seconds_left if timed else 0)
     sets = _list(job, counter, score, job.cap, listing)
     if job.complete:
@@ -82,7 +91,7 @@ def _list_and_grow(job: Job, counter: Counter, score: Score) -> None:
     if job.budget.seconds_left <= 0:
         return
     counter = counter.under(job.budget.untimed())
-    toggles = Toggles(Scorer(counter, score), job.rules, job.cap)
+    toggles = Toggles(Scorer(counter, score), job.screened or job.rules, job.cap)
     if n > ALL_CANDIDATES:
         toggles.narrow(sets, CANDIDATES)
     job.best = best = Best(toggles, toggles.numbered(edges))

@@ -1,22 +1,18 @@
 """The public calls that count and score."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import chain
+from collections.abc import Hashable, Iterable, Sequence
 from math import fsum
-from operator import itemgetter
 from typing import Any
 
+import networkx as nx
 import numpy as np
 from numpy.typing import NDArray
 
-from gpubn import backends
 from gpubn.core.arrays import Floats, Ints
 from gpubn.core.budget import Budget, Progress
 from gpubn.core.errors import InputError, LimitError, listed, whole_number
-from gpubn.core.schema import Schema, as_list, repeated
-from gpubn.counting.counter import Counter
-from gpubn.data.dataset import Dataset
+from gpubn.core.schema import Schema, as_list, fields, repeated
+from gpubn.counting.counter import Counter, counting
 from gpubn.graph import as_dag
 from gpubn.graph.constraints import Constraints, as_rules
 from gpubn.scoring.deepening import Lattices
@@ -26,14 +22,6 @@ from gpubn.scoring.scores import Score, as_score
 
 MOST_TABLE_CELLS = 2**30
 MOST_AXES = 64  # NumPy's limit
-
-
-@contextmanager
-def counting(data: Any, backend: str | None, budget: Budget) -> Iterator[Counter]:
-    chosen = backends.get(backend)
-    dataset = Dataset.of(data, budget)
-    with chosen.scope():
-        yield Counter(dataset, chosen, budget)
 
 
 def as_cap(max_parents: int | None) -> int | None:
@@ -64,7 +52,8 @@ def counts(
                 f"{MOST_AXES}; ask for fewer variables"
             )
         counter.budget.require(16 * cells, what, "ask for fewer variables")
-        return np.asarray(counter.cell_counts(columns) * (int(weights.unit) if weights.whole else weights.unit))
+        (table,) = counter.tables(np.append(np.int32(-1), columns)[None])  # padded, since it may have no columns
+        return np.asarray(table * (int(weights.unit) if weights.whole else weights.unit))
 
 
 def local_scores(
@@ -94,10 +83,14 @@ def score_graph(
     """The score of a networkx graph, a list of edges or a Result. Columns that it leaves out have no parents."""
     score, graph = as_score(score), as_dag(dag)
     with counting(data, backend, Budget.of(threads, memory_limit)) as counter:
-        schema = counter.data.schema
-        schema.columns(graph)
-        families = [(name, list(graph.pred.get(name, ()))) for name in schema.names]
-        return fsum(Scorer(counter, score).families(_family_sets(schema, families)))
+        return graph_score(graph, counter, score)
+
+
+def graph_score(dag: nx.DiGraph, counter: Counter, score: Score) -> float:
+    schema = counter.data.schema
+    schema.columns(dag)
+    families = [(name, list(dag.pred.get(name, ()))) for name in schema.names]
+    return fsum(Scorer(counter, score).families(_family_sets(schema, families)))
 
 
 def parent_sets(
@@ -126,24 +119,10 @@ def parent_sets(
 
 def _family_sets(schema: Schema, families: Iterable[Any]) -> Ints:
     """A row for each family: -1 to pad, the parents' columns in ascending order, and then the child's."""
-    pairs = as_list(families, "families")
-    if not {tuple, list}.issuperset(map(type, pairs)) or not {2}.issuperset(map(len, pairs)):  # quicker than a loop
-        for pair in pairs:
-            if not isinstance(pair, tuple | list) or len(pair) != 2:
-                raise InputError(f"a family is a pair (child, parents), not {pair!r}")
-    children, parents = list(map(itemgetter(0), pairs)), list(map(itemgetter(1), pairs))
-    if not {tuple, list}.issuperset(map(type, parents)):
-        parents = [as_list(names, "a family's parents") for names in parents]
-    sizes = np.fromiter(map(len, parents), np.int64, len(parents))
-    sets = np.full((len(sizes), sizes.max(initial=0) + 1), -1, np.int32)
-    sets[np.arange(sets.shape[1]) < sizes[:, None]] = np.fromiter(
-        schema.columns(chain.from_iterable(parents)), np.int32
-    )
-    sets[:, :-1].sort(axis=1)
-    sets[:, -1] = schema.columns(children)
-    twice = sets[:, :-1] == sets[:, -1:]
-    twice[:, 1:] |= (sets[:, 1:-1] == sets[:, :-2]) & (sets[:, :-2] >= 0)
-    if twice.any():
-        at = int(twice.any(axis=1).argmax())
-        raise InputError(f"the parents of {children[at]!r} repeat a variable or include it: {listed(parents[at])}")
+    children, parents = fields(as_list(families, "families"), 2, "a family is a pair (child, parents)")
+    sets, twice = schema.sets(parents, "a family's parents", children)
+    if twice is not None:
+        raise InputError(
+            f"the parents of {children[twice]!r} repeat a variable or include it: {listed(parents[twice])}"
+        )
     return sets

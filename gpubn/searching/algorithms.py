@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from gpubn.core.errors import InputError, one_of, whole_number
 from gpubn.core.files import PathLike, local
 from gpubn.core.schema import as_list
+from gpubn.independence.statistics import Testing
 
 BOUNDS = ("lp", "static", "dynamic", "simple")
 MOST_WEIGHT = 10
@@ -158,8 +159,34 @@ class GES(Algorithm):
             raise InputError(f"turning must be True or False, not {self.turning!r}")
 
 
+@dataclass(frozen=True, kw_only=True)
+class PC(Algorithm, Testing):
+    """Removes each edge that some test separates, and directs the rest by the separating sets."""
+
+    name = "pc"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hybrid(Algorithm, Testing):
+    """Tests choose each variable's candidate parents, and `search` runs within them.
+
+    Attributes:
+        search: "auto", "exact" or "order-search".
+    """
+
+    name = "hybrid"
+    alpha: float = 0.05
+    max_given: int | None = 1
+    search: str = "auto"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        one_of({name: name for name in ("auto", "exact", "order-search")}, self.search, "search")
+
+
 _EXACT = Exact, DP, AStar, BFBnB, DFBnB, WeightedAStar
-ALGORITHMS = {each.name: each() for each in (Auto, *_EXACT, Greedy, ChowLiu, HillClimbing, Tabu, GES, OrderSearch)}
+_HEURISTIC = Greedy, ChowLiu, HillClimbing, Tabu, GES, OrderSearch
+ALGORITHMS = {each.name: each() for each in (Auto, *_EXACT, *_HEURISTIC, PC, Hybrid)}
 
 
 def as_algorithm(algorithm: str | Algorithm) -> Algorithm:

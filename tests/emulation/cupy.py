@@ -43,7 +43,7 @@ class ndarray:
     def __getattr__(self, name):
         if name in ("shape", "dtype", "ndim", "size", "nbytes", "T"):
             return _wrap(getattr(self.host, name))
-        if name in ("all", "any", "astype", "max", "min", "nonzero", "ravel"):
+        if name in ("all", "any", "astype", "max", "min", "nonzero", "ravel", "reshape", "sum"):
             return _on_device(getattr(self.host, name))
         raise AttributeError(name)
 
@@ -67,7 +67,7 @@ for _name, _function in {"neg": operator.neg, "len": len, "int": int, "bool": bo
 
 # Only functions that CuPy has too, with NumPy's meaning.
 FUNCTIONS = """arange argsort ascontiguousarray bincount concatenate cumsum full log log1p maximum minimum rint
-searchsorted sort sqrt stack take unique where zeros"""
+searchsorted sort sqrt stack take tile unique where zeros"""
 globals().update({name: _on_device(getattr(np, name)) for name in FUNCTIONS.split()})
 
 

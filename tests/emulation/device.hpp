@@ -139,8 +139,10 @@ static int __shfl_sync(unsigned, int value, int source) {
     return across_warp({(unsigned)value}, [&](auto warp, unsigned) { return warp[source % 32][0]; });
 }
 
-static long long __shfl_down_sync(unsigned, long long value, unsigned step) {
-    return across_warp({(unsigned long long)value}, [&](auto warp, unsigned lane) { return warp[lane + step < 32 ? lane + step : lane][0]; });
+template <typename T>
+static T __shfl_down_sync(unsigned, T value, unsigned step) {
+    static_assert(sizeof(T) == 8);
+    return across_warp({*(unsigned long long*)&value}, [&](auto warp, unsigned lane) { return *(T*)warp[lane + step < 32 ? lane + step : lane]; });
 }
 
 // mma.m16n8k256 with and.popc. Lane 4 g + t holds 32-bit piece t of each half of rows g and g + 8 of A, and of

@@ -7,11 +7,12 @@ from typing import TypeVar
 import numpy as np
 
 from gpubn.backends import costs
-from gpubn.backends.base import Backend, Choices, Rows, Sweep
+from gpubn.backends.base import Backend, Choices, Layouts, Rows, Sweep
+from gpubn.backends.cpu.dependences import dependences
 from gpubn.backends.cpu.rows import CpuRows
 from gpubn.backends.cpu.sweep import CpuSweep
 from gpubn.backends.table import Table
-from gpubn.core.arrays import Ints
+from gpubn.core.arrays import Floats, Ints
 from gpubn.core.budget import Budget, usable_cores
 
 T = TypeVar("T")
@@ -23,6 +24,7 @@ class CpuBackend(Backend):
     xp = ragged = np
     costs = costs.CPU
     slab_sets = 1 << 15  # smaller slabs fit the cache better, but make threads queue for the GIL
+    slab_cells = 1 << 20
     block_supports = 1 << 17
     sweep_bits = 16  # a block fits the second cache
 
@@ -38,6 +40,9 @@ class CpuBackend(Backend):
 
     def sweep(self, choices: Choices, low: int, slot: Ints, slots: int) -> Sweep:
         return CpuSweep(choices, low, slot, slots)
+
+    def dependences(self, tables: Ints, layouts: Layouts, pearson: bool) -> Floats:
+        return dependences(tables, np.stack(layouts, axis=1), pearson)
 
     def workers(self, budget: Budget) -> int:
         return budget.threads

@@ -168,7 +168,36 @@ def key_rows(codes: Ints, arity: Ints, columns: Ints, most: int, slots: Ints, ke
 
 
 @kernel
-def tally(keys: Ints, weights: Ints, bound: int) -> Ints:
-    counts = np.zeros(max(bound, COPIES * SMALL), np.int64)
-    _tally(keys, weights, bound, counts)
-    return counts[:bound]
+def count_rows(codes: Ints, weights: Ints, arity: Ints, sets: Ints, spans: Ints, out: Ints, cancel: Ints) -> None:
+    """Add each set's table to its span of `out`. Sets that start alike share the keys of those columns."""
+    rows, width, counts = codes.shape[1], sets.shape[1], np.zeros(COPIES * SMALL, np.int64)
+    shared, keys, split = np.empty(rows, np.uint32), np.empty(rows, np.uint32), max(width - 3, 0)
+    for s in range(len(sets)):
+        table, same = out[spans[s, 0] : spans[s, 1]], s > 0
+        for i in range(split):
+            same = same and sets[s, i] == sets[s - 1, i]
+        if not same:
+            _key_rows(codes, arity, sets[s, :split], len(table), counts, shared)
+        for first in range(0, rows, BLOCK):
+            fresh = True
+            for column in sets[s, split:]:
+                if column >= 0 and fresh:
+                    _append(shared, arity[column], codes, column, first, min(first + BLOCK, rows), keys)
+                elif column >= 0:
+                    _extend(keys, arity[column], codes, column, first, min(first + BLOCK, rows))
+                fresh = fresh and column < 0
+        own = keys if sets[s, width - 1] >= 0 else shared
+        if len(table) > SMALL:
+            _tally(own, weights, len(table), table)
+        else:
+            _tally(own, weights, len(table), counts)
+            for at in range(len(table)):
+                table[at], counts[at] = counts[at], 0
+        if raised(cancel):
+            return
+
+
+@kernel
+def number_rows(codes: Ints, arity: Ints, sets: Ints, slots: Ints, out: Ints) -> None:
+    for s in range(len(sets)):
+        _key_rows(codes, arity, sets[s], 0, slots, out[s])

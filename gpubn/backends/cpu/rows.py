@@ -11,8 +11,9 @@ from gpubn.backends.costs import CPU, Costs, repeats_rows
 from gpubn.backends.cpu import extensions, histograms, supports, tables
 from gpubn.backends.cpu.cells import Memo, new_memo
 from gpubn.backends.cpu.packing import pack_planes, pack_rows
+from gpubn.backends.cpu.tables import Planes
 from gpubn.backends.table import Table
-from gpubn.core.arrays import Floats, Ints, spans, to_host
+from gpubn.core.arrays import Flags, Floats, Ints, spans, to_host
 from gpubn.core.budget import Budget
 from gpubn.core.simd import LANES, aligned_zeros
 from gpubn.core.subsets import binomials, offsets, subsets
@@ -25,6 +26,15 @@ MOST_PLANE_CELLS = 4096
 
 def _weights(table: Table) -> Ints:
     return UNWEIGHTED if table.counts is None else table.counts
+
+
+def _masks(cells: Floats) -> Ints:
+    return aligned_zeros(4, (int(cells.max()) + 2) * tables.MASK_WORDS)
+
+
+def _parts(small: Flags, pieces: int) -> list[Ints]:
+    """Pieces of a batch, each counted in one way."""
+    return [part for way in (~small, small) for part in np.array_split(np.flatnonzero(way), pieces) if len(part)]
 
 
 class CpuRows(Rows):
@@ -53,11 +63,9 @@ class CpuRows(Rows):
 
     def _merged(self) -> Table | None:
         table = self.table
-        keys, columns = np.empty(table.n_rows, np.uint32), np.arange(len(table.arity), dtype=np.int32)
-        slots = np.zeros(histograms.counters(table.n_rows), np.int64)
-        counts = histograms.tally(
-            keys, _weights(table), histograms.key_rows(table.codes, table.arity, columns, 0, slots, keys)
-        )
+        keys = self._numbers(np.arange(len(table.arity), dtype=np.int32)[None])[0]
+        counts = np.zeros(table.n_rows, np.int64)
+        np.add.at(counts, keys, 1 if table.counts is None else table.counts)
         if np.count_nonzero(counts) > 0.7 * table.n_rows:
             return None
         example = np.empty(len(counts), np.int64)
@@ -91,11 +99,31 @@ class CpuRows(Rows):
             self._item_sets = rows
         return self._item_sets
 
-    def cell_counts(self, columns: Ints, budget: Budget) -> Ints:
-        table, cells = self.table, int(self.table.arity[columns].prod())
-        keys = np.empty(table.n_rows, np.uint32)
-        histograms.key_rows(table.codes, table.arity, columns, cells, UNWEIGHTED, keys)
-        return histograms.tally(keys, _weights(table), cells)
+    def tables(self, sets: Ints, starts: Ints, budget: Budget) -> Ints:
+        cells, out, merged = np.diff(starts), np.zeros(starts[-1], np.int64), (self._distinct or self).table
+        small, seconds = self._by_planes(cells, budget)
+        planes = self._readable(budget) if small.any() else None
+
+        def count(part: Ints) -> None:
+            if planes and small[part[0]]:
+                tables.count_planes(planes, sets[part], starts[part], _masks(cells[part]), out, budget.stop)
+            else:
+                ranges = np.c_[starts[part], starts[part + 1]]
+                histograms.count_rows(
+                    merged.codes, _weights(merged), merged.arity, sets[part], ranges, out, budget.stop
+                )
+
+        budget.map(count, _parts(small, budget.pieces(seconds)), seconds)
+        return out
+
+    def cell_numbers(self, sets: Ints, budget: Budget) -> Ints:
+        return self._numbers(sets)
+
+    def _numbers(self, sets: Ints) -> Ints:
+        table = self.table
+        keys, slots = np.empty((len(sets), table.n_rows), np.uint32), histograms.counters(table.n_rows)
+        histograms.number_rows(table.codes, table.arity, sets, np.zeros(slots, np.int64), keys)
+        return keys
 
     def supports(self, size: int, first: int, stop: int, budget: Budget) -> Ints:
         items = self.table.items
@@ -137,8 +165,9 @@ class CpuRows(Rows):
         if not len(weights):
             return np.bitwise_count(planes.view(np.uint64)).sum(axis=1, dtype=np.int64)
         arity, items = self.table.arity, self.table.items
-        margins = [self.cell_counts(np.array([column], np.int32), budget) for column in range(len(arity))]
-        return np.concatenate(margins)[(np.cumsum(arity) - arity)[items.column] + items.state]
+        starts = np.append(0, np.cumsum(arity))
+        margins = self.tables(np.arange(len(arity), dtype=np.int32)[:, None], starts, budget)
+        return margins[starts[items.column] + items.state]
 
     def _borrow_memo(self, cell: Cell, budget: Budget) -> Memo:
         """Each running kernel has a memo to itself, and hands it back for the next."""
@@ -154,10 +183,17 @@ class CpuRows(Rows):
         members, lines = np.ascontiguousarray(members), self.table.most_cells(len(members) - 1)
         table = aligned_zeros(max(lines * (self.table.most_cells(1) + LANES), 1 << 14))
         choose, sums = binomials(items.count, len(members)), np.empty(members.shape[1], np.int64)
-        known = (supports.smaller, supports.starts, supports.block, supports.first_rank)
-        tables.sum_supports(members, priors, items.first, choose, *known, cell, memo, lines, table, sums, budget.stop)
+        tables.sum_supports(
+            members, priors, items.first, choose, *supports, cell, memo, lines, table, sums, budget.stop
+        )
         self._memos[cell].append(memo)
         return sums
+
+    def rebuild_tables(self, members: Ints, starts: Ints, supports: Supports) -> Ints:
+        items, out = self.table.items, np.empty(starts[-1], np.int64)
+        choose, order = binomials(items.count, len(members)), np.empty(np.diff(starts).max(), np.int64)
+        tables.rebuild_tables(members, starts, items.first, choose, *supports, order, out)
+        return out
 
     def sum_rows(self, sets: Ints, priors: Floats, cell: Cell, budget: Budget) -> Ints:
         return self._sum(sets, priors, cell, 1, budget)[0]
@@ -199,18 +235,26 @@ class CpuRows(Rows):
         self._memos[cell].append(memo)
         return sums
 
-    def _sum(self, sets: Ints, priors: Floats, cell: Cell, outputs: int, budget: Budget) -> Ints:
-        """Count each set from its bit planes or row by row, whichever is cheaper."""
-        table, merged = self.table, (self._distinct or self).table
-        cells = table.cells(sets)
-        by_rows, by_planes = Costs.histograms(CPU, merged, cells), CPU.from_planes(table, cells)
+    def _by_planes(self, cells: Floats, budget: Budget) -> tuple[Flags, float]:
+        """Which tables are cheaper to count from their bit planes than row by row, and the seconds for all."""
+        table = self.table
+        by_rows, by_planes = Costs.histograms(CPU, (self._distinct or self).table, cells), CPU.from_planes(table, cells)
         small = (by_planes < by_rows) & (cells <= MOST_PLANE_CELLS)
         if self._planes is None:
             saving, packing = (by_rows - by_planes)[small].sum(), 5e-11 * table.total * table.arity.sum() + 3e-4
             small &= saving > packing and CPU.packed_bytes(table) <= budget.memory // 2
-        if small.any():
-            planes = self._packed(budget)[0]
-            first = table.items.first[np.argsort(table.items.columns)]
+        return small, float(np.where(small, by_planes, by_rows).sum())
+
+    def _readable(self, budget: Budget) -> Planes:
+        table, items = self.table, self.table.items
+        first = items.first[np.argsort(items.columns)]
+        return Planes(self._packed(budget)[0], table.total, first, table.arity, items.commonest)
+
+    def _sum(self, sets: Ints, priors: Floats, cell: Cell, outputs: int, budget: Budget) -> Ints:
+        table, merged = self.table, (self._distinct or self).table
+        cells = table.cells(sets)
+        small, seconds = self._by_planes(cells, budget)
+        planes = self._readable(budget) if small.any() else None
         slots = histograms.counters(merged.n_rows)
         scratch_bytes = 8 * (slots + merged.n_rows)
         if not small.all():
@@ -220,18 +264,14 @@ class CpuRows(Rows):
         def count(part: Ints) -> None:
             memo, out = self._borrow_memo(cell, budget), np.empty((outputs, len(part)), np.int64)
             batch = (sets[part], priors[part], cell, memo)
-            if small[part[0]]:
-                scratch = aligned_zeros(4, (int(cells[part].max()) + 2) * tables.MASK_WORDS)
-                tables.sum_planes(planes, table.total, first, table.arity, *batch, scratch, out, budget.stop)
+            if planes and small[part[0]]:
+                tables.sum_planes(planes, *batch, _masks(cells[part]), out, budget.stop)
             else:
                 counts = np.zeros(slots, np.int64)
                 histograms.sum_rows(merged.codes, _weights(merged), table.arity, *batch, counts, out, budget.stop)
             sums[:, part] = out
             self._memos[cell].append(memo)
 
-        seconds = float(np.where(small, by_planes, by_rows).sum())
-        pieces = budget.pieces(seconds)
-        parts = [part for way in (~small, small) for part in np.array_split(np.flatnonzero(way), pieces) if len(part)]
         threads = max(min(budget.threads, budget.memory // scratch_bytes), 1)
-        replace(budget, threads=threads).map(count, parts, seconds)
+        replace(budget, threads=threads).map(count, _parts(small, budget.pieces(seconds)), seconds)
         return sums

@@ -4,6 +4,8 @@ In a table of supports, state 0 of a variable stands for "any state". Taking the
 after another, leaves the counts.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gpubn.backends.base import Cell
@@ -13,6 +15,29 @@ from gpubn.core.jit import helper, inlined, kernel
 from gpubn.core.simd import LANES, lane_sum, load, peek, poke, popcounts, raised, repeat, store
 
 MASK_WORDS = 64  # words of rows that one set's masks cover at a time, so that they stay in the first cache
+
+
+class Planes(NamedTuple):
+    """Bit planes, and by column what it takes to read them."""
+
+    bits: Ints
+    n_rows: int
+    first: Ints  # item
+    arity: Ints
+    commonest: Ints
+
+
+@inlined
+def _exclude_each(table: Ints, begin: int, end: int, stride: int, states: int, place: int) -> None:
+    """`_exclude` for any stride. "None of the others" then moves to `place` along the axis."""
+    for start in range(begin, end, stride * states):
+        for at in range(start, start + stride):
+            rest = peek(table, at)
+            for state in range(1, states):
+                count = peek(table, at + state * stride)
+                rest -= count
+                poke(table, at + (state - (state <= place)) * stride, count)
+            poke(table, at + place * stride, rest)
 
 
 @inlined
@@ -109,6 +134,44 @@ def sum_supports(
         begin = end
 
 
+@kernel
+def rebuild_tables(
+    members: Ints,
+    begins: Ints,
+    first: Ints,
+    choose: Ints,
+    smaller: Ints,
+    starts: Ints,
+    block: Ints,
+    first_rank: int,
+    order: Ints,
+    out: Ints,
+) -> None:
+    """A table first holds the ranks of its itemsets, and `order` their sizes."""
+    size, n_sets = members.shape
+    for s in range(n_sets):
+        begin, cells = begins[s], 1
+        order[0] = out[begin] = 0
+        for i in range(size):
+            lines = cells
+            for item in range(first[members[i, s]], first[members[i, s] + 1]):
+                for line in range(lines):
+                    k = peek(order, line) + 1
+                    poke(order, cells, k)
+                    poke(out, begin + cells, peek(out, begin + line) + peek(choose, k * choose.shape[1] + item))
+                    cells += 1
+        for at in range(cells):
+            k, rank = peek(order, at), peek(out, begin + at)
+            poke(
+                out, begin + at, peek(block, rank - first_rank) if k == size else peek(smaller, peek(starts, k) + rank)
+            )
+        stride = 1
+        for i in range(size):
+            states = first[members[i, s] + 1] - first[members[i, s]] + 1
+            _exclude_each(out, begin, begin + cells, stride, states, 0)
+            stride *= states
+
+
 @helper
 def _build_masks(planes: Ints, columns: Ints, first: Ints, arity: Ints, word: int, words: int, masks: Ints) -> None:
     """The rows of each itemset of some columns, the last moving fastest. masks[0], the empty one's, is all ones."""
@@ -123,72 +186,73 @@ def _build_masks(planes: Ints, columns: Ints, first: Ints, arity: Ints, word: in
                 count += 1
 
 
+@helper
+def _count_planes(planes: Planes, columns: Ints, scratch: Ints) -> int:
+    """Leave one set's table in scratch[3] and return its size: the masks of half its columns times the rest's."""
+    bits, n_rows, first, arity, commonest = planes
+    left, right, lanes, table = scratch[0], scratch[1], scratch[2], scratch[3]
+    for at in range(0, MASK_WORDS, LANES):
+        store(left, at, repeat(-1))
+        store(right, at, repeat(-1))
+    begin, split, end, cells, wide = 0, len(columns), len(columns), 1, 1
+    for column in columns:
+        begin += column < 0
+        cells *= arity[column] if column >= 0 else 1
+    while split > begin and wide * wide * arity[columns[split - 1]] <= cells:
+        split -= 1
+        wide *= arity[columns[split]]
+    tall = cells // wide
+    pitch = (wide + 1) & ~1  # tiles are 2 x 2, and what falls outside the table is ignored
+    for at in range(0, (tall + 1) * pitch * LANES, LANES):
+        store(lanes, at, repeat(0))
+    for word in range(0, bits.shape[1], MASK_WORDS):
+        words = min(MASK_WORDS, bits.shape[1] - word)
+        _build_masks(bits, columns[begin:split], first, arity, word, words, left)
+        _build_masks(bits, columns[split:end], first, arity, word, words, right)
+        for i in range(0, tall, 2):
+            for j in range(0, wide, 2):
+                top, low = (i * pitch + j) * LANES, ((i + 1) * pitch + j) * LANES
+                c0, c1 = load(lanes, top), load(lanes, top + LANES)
+                c2, c3 = load(lanes, low), load(lanes, low + LANES)
+                for at in range(0, words, LANES):
+                    a0, a1 = load(left, i * MASK_WORDS + at), load(left, (i + 1) * MASK_WORDS + at)
+                    b0, b1 = load(right, j * MASK_WORDS + at), load(right, (j + 1) * MASK_WORDS + at)
+                    c0 += popcounts(a0 & b0)
+                    c1 += popcounts(a0 & b1)
+                    c2 += popcounts(a1 & b0)
+                    c3 += popcounts(a1 & b1)
+                store(lanes, top, c0)
+                store(lanes, top + LANES, c1)
+                store(lanes, low, c2)
+                store(lanes, low + LANES, c3)
+    for i in range(tall):
+        for j in range(wide):
+            poke(table, i * wide + j, lane_sum(load(lanes, (i * pitch + j) * LANES)))
+    table[0], stride = n_rows, 1
+    for i in range(end - 1, begin - 1, -1):
+        _exclude_each(table, 0, cells, stride, arity[columns[i]], commonest[columns[i]])
+        stride *= arity[columns[i]]
+    return cells
+
+
 @kernel
 def sum_planes(
-    planes: Ints,
-    n_rows: int,
-    first: Ints,
-    arity: Ints,
-    sets: Ints,
-    priors: Floats,
-    cell: Cell,
-    memo: Memo,
-    scratch: Ints,
-    sums: Ints,
-    cancel: Ints,
+    planes: Planes, sets: Ints, priors: Floats, cell: Cell, memo: Memo, scratch: Ints, sums: Ints, cancel: Ints
 ) -> None:
-    """Each set alone: the masks of one half of its columns times those of the other. `first` is by column.
-
-    A second row of `sums` gets the sums of the tables pooled over their last column.
-    """
-    left, right, lanes, table = scratch[0], scratch[1], scratch[2], scratch[3]
-    for at in range(MASK_WORDS):
-        left[at] = right[at] = -1
+    """A second row of `sums` gets the sums of the tables pooled over their last column."""
     for s in range(len(sets)):
-        begin, split, end, cells, wide = 0, sets.shape[1], sets.shape[1], 1, 1
-        for column in sets[s]:
-            begin += column < 0
-            cells *= arity[column] if column >= 0 else 1
-        while split > begin and wide * wide * arity[sets[s, split - 1]] <= cells:
-            split -= 1
-            wide *= arity[sets[s, split]]
-        tall = cells // wide
-        pitch = (wide + 1) & ~1  # tiles are 2 x 2, and what falls outside the table is ignored
-        for at in range(0, (tall + 1) * pitch * LANES, LANES):
-            store(lanes, at, repeat(0))
-        for word in range(0, planes.shape[1], MASK_WORDS):
-            words = min(MASK_WORDS, planes.shape[1] - word)
-            _build_masks(planes, sets[s, begin:split], first, arity, word, words, left)
-            _build_masks(planes, sets[s, split:end], first, arity, word, words, right)
-            for i in range(0, tall, 2):
-                for j in range(0, wide, 2):
-                    top, low = (i * pitch + j) * LANES, ((i + 1) * pitch + j) * LANES
-                    c0, c1 = load(lanes, top), load(lanes, top + LANES)
-                    c2, c3 = load(lanes, low), load(lanes, low + LANES)
-                    for at in range(0, words, LANES):
-                        a0, a1 = load(left, i * MASK_WORDS + at), load(left, (i + 1) * MASK_WORDS + at)
-                        b0, b1 = load(right, j * MASK_WORDS + at), load(right, (j + 1) * MASK_WORDS + at)
-                        c0 += popcounts(a0 & b0)
-                        c1 += popcounts(a0 & b1)
-                        c2 += popcounts(a1 & b0)
-                        c3 += popcounts(a1 & b1)
-                    store(lanes, top, c0)
-                    store(lanes, top + LANES, c1)
-                    store(lanes, low, c2)
-                    store(lanes, low + LANES, c3)
-        for i in range(tall):
-            for j in range(wide):
-                poke(table, i * wide + j, lane_sum(load(lanes, (i * pitch + j) * LANES)))
-        table[0], stride = n_rows, 1
-        for i in range(end - 1, begin - 1, -1):
-            states = arity[sets[s, i]]
-            for start in range(0, cells, stride * states):
-                for other in range(stride, stride * states, stride):
-                    for at in range(start, start + stride):
-                        poke(table, at, peek(table, at) - peek(table, at + other))
-            stride *= states
+        cells = _count_planes(planes, sets[s], scratch)
         for pooled in range(len(sums)):
-            last = arity[sets[s, end - 1]] if pooled else 1
-            sums[pooled, s] = sum_table(table, cells, last, priors[s] * last, cell, memo)
+            last = planes.arity[sets[s, -1]] if pooled else 1
+            sums[pooled, s] = sum_table(scratch[3], cells, last, priors[s] * last, cell, memo)
+        if raised(cancel):
+            return
+
+
+@kernel
+def count_planes(planes: Planes, sets: Ints, begins: Ints, scratch: Ints, out: Ints, cancel: Ints) -> None:
+    for s in range(len(sets)):
+        for at in range(_count_planes(planes, sets[s], scratch)):
+            poke(out, begins[s] + at, peek(scratch, 3 * scratch.shape[1] + at))
         if raised(cancel):
             return

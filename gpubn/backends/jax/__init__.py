@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gpubn.backends.base import Backend, Cell, Choices, Rows, Supports, Sweep
+from gpubn.backends.base import Backend, Cell, Choices, Layouts, Rows, Supports, Sweep
 from gpubn.backends.costs import Costs
 from gpubn.backends.jax import kernels
 from gpubn.backends.jax.sweep import JaxSweep
@@ -53,6 +53,12 @@ def _standard(length: int) -> int:
     return max(power_of_two(length), SHORTEST)
 
 
+def _coarse(length: int) -> int:
+    """One of fewer standard lengths, for kernels whose shapes have several."""
+    size = _standard(length)
+    return size << (size.bit_length() - 1) % 2 if size < 1 << 24 else size
+
+
 def _padded(array: Any, length: int, fill: float | None = None) -> Any:
     """A host array lengthened on its last axis, with `fill` or else with copies of its last entry."""
     widths = [(0, 0)] * (array.ndim - 1) + [(0, length - array.shape[-1])]
@@ -76,6 +82,7 @@ class JaxBackend(Backend):
         self.matrix_units = self.accelerated  # there an int8 product beats popcounts, and arrays live off the host
         self.costs = ON_ACCELERATOR if self.accelerated else ON_CPU
         self.slab_sets = 1 << (22 if self.accelerated else 13)
+        self.slab_cells = 1 << (22 if self.accelerated else 18)
         self.block_supports = 1 << (26 if self.accelerated else 20)
 
     def describe(self) -> str:
@@ -86,6 +93,13 @@ class JaxBackend(Backend):
 
     def sweep(self, choices: Choices, low: int, slot: Ints, slots: int) -> Sweep:
         return JaxSweep(choices, low, slot, slots)
+
+    def dependences(self, tables: Array, layouts: Layouts, pearson: bool) -> Floats:
+        n_tests = len(layouts.cells)
+        padded = Layouts(*_padded(np.stack(layouts), _coarse(n_tests)))
+        padded.cells[n_tests:] = 0
+        sums = kernels.dependences(tables, padded, length=_coarse(layouts.cells.sum()), pearson=pearson)
+        return self.download(sums, n_tests)
 
     def memory(self, budget: Budget) -> int:
         stats = jax.devices()[0].memory_stats() or {}
@@ -157,10 +171,26 @@ class JaxRows(Rows):
         columns[: sets.shape[1], : len(sets)] = sets.T
         return *self._rows, columns, sets.shape[1]
 
-    def cell_counts(self, columns: Ints, budget: Budget) -> Ints:
-        cells = int(self.table.arity[columns].prod())
-        table = kernels.histogram(*self._batch(columns[None], 1), np.array([cells]), length=_standard(cells))
-        return np.array(self._backend.download(table, cells))
+    def _per_call(self, budget: Budget) -> int:
+        return max(self._elements(budget) // self._length, 1)
+
+    def _histograms(self, sets: Ints, begins: Ints, length: int, budget: Budget) -> Array:
+        out, per_call = jnp.zeros(length, jnp.int64), self._per_call(budget)
+        for begin, end in spans(0, len(sets), per_call):
+            budget.check()
+            places = _padded(begins[begin:end], per_call, length)
+            out = kernels.histogram(out, *self._batch(sets[begin:end], per_call), places).block_until_ready()
+        return out
+
+    def tables(self, sets: Ints, starts: Ints, budget: Budget) -> Array:
+        return self._histograms(sets, starts[:-1], _coarse(starts[-1]), budget)
+
+    def cell_numbers(self, sets: Ints, budget: Budget) -> Ints:
+        per_call, numbers = self._per_call(budget), np.empty((len(sets), self.table.n_rows), np.int64)
+        for begin, end in spans(0, len(sets), per_call):
+            found = kernels.cell_numbers(*self._batch(sets[begin:end], per_call))
+            numbers[begin:end] = np.asarray(found)[: end - begin, : self.table.n_rows]
+        return numbers
 
     def supports(self, size: int, first: int, stop: int, budget: Budget) -> Array:
         backend, table, count = self._backend, self.table, comb(stop, size) - comb(first, size)
@@ -185,11 +215,19 @@ class JaxRows(Rows):
         return out
 
     def sum_supports(self, members: Array, priors: Array, supports: Supports, cell: Cell, budget: Budget) -> Array:
-        items, upload, most_cells = self.table.items, self._backend.upload, self.table.most_cells(len(members))
+        most_cells = self.table.most_cells(len(members))
         window = power_of_two(max(min(self._elements(budget), most_cells * members.shape[1]), most_cells))
-        numbering = upload(items.first.astype(np.int32)), upload(binomials(items.count, len(members)))
-        known = supports.smaller, upload(supports.starts), supports.block, supports.first_rank
-        return kernels.sum_supports(members, priors, *numbering, known, *cell[1:], window=window, term=cell.term)
+        known = self._rebuilding(len(members), supports)
+        return kernels.sum_supports(members, priors, *known, *cell[1:], window=window, term=cell.term)
+
+    def rebuild_tables(self, members: Ints, starts: Ints, supports: Supports) -> Array:
+        padded = _padded(members, _coarse(len(starts))), _padded(starts, _coarse(len(starts)))
+        return kernels.rebuild_tables(*padded, *self._rebuilding(len(members), supports), length=_coarse(starts[-1]))
+
+    def _rebuilding(self, size: int, supports: Supports) -> tuple[Array, Array, Supports]:
+        items, upload = self.table.items, self._backend.upload
+        known = supports._replace(starts=upload(supports.starts))
+        return upload(items.first.astype(np.int32)), upload(binomials(items.count, size)), known
 
     def sum_rows(self, sets: Ints, priors: Floats, cell: Cell, budget: Budget) -> Ints:
         return self._sum(sets, priors, np.ones((1, len(sets)), np.int64), cell, budget)[0]
@@ -201,7 +239,7 @@ class JaxRows(Rows):
 
     def _sum(self, sets: Ints, priors: Floats, pools: Ints, cell: Cell, budget: Budget) -> Ints:
         """A row of sums for each row of `pools`. Batches have standard shapes, however many sets are asked for."""
-        per_call = max(self._elements(budget) // self._length, 1)
+        per_call = self._per_call(budget)
         cells, sums, waiting = self.table.cells(sets), np.empty_like(pools), np.ones(len(sets), bool)
         for most_cells in (max(self._length // 64, 256), self._length, np.inf):
             chosen = np.flatnonzero(waiting & (cells <= most_cells))
@@ -211,8 +249,9 @@ class JaxRows(Rows):
                 part = chosen[begin:end]
                 batch, prior = self._batch(sets[part], per_call), _padded(priors[part], per_call)
                 if most_cells < np.inf:
-                    ends = _padded(np.cumsum(cells[part]).astype(np.int64), per_call)
-                    tables = kernels.histogram(*batch, ends, length=per_call * most_cells)
+                    starts = np.append(0, np.cumsum(cells[part])).astype(np.int64)
+                    tables = self._histograms(sets[part], starts[:-1], per_call * int(most_cells), budget)
+                    ends = _padded(starts[1:], per_call)
                 for row, last in enumerate(_padded(pools[:, part], per_call)):
                     if most_cells < np.inf:
                         found = kernels.sum_dense(tables, ends, last, prior, *cell[1:], term=cell.term)

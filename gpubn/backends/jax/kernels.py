@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import gammaln
 
-from gpubn.backends.base import Term
+from gpubn.backends.base import Layouts, Supports, Term
 from gpubn.backends.staircase import Staircase
 
 
@@ -91,13 +91,43 @@ def add_supports(
     return lax.fori_loop(tiles[0] * n_bits, tiles[1] * n_bits, add_tile, out)
 
 
+def _rebuild(lowest: Array, arity: Array, choose: Array, known: Supports, owner: Array, rest: Array) -> Array:
+    """Tables end to end, given each cell's set and its place in that set's table. The first two are [member, set]."""
+    place, stride = jnp.arange(len(rest), dtype=jnp.int32), jnp.ones_like(rest)
+    order, rank, axes = jnp.zeros_like(rest), jnp.zeros(len(rest), jnp.int64), []
+    for states, item in zip(arity[:, owner], lowest[:, owner], strict=True):
+        rest, state = jnp.divmod(rest, states)  # state 0 stands for "any state" here
+        order += state > 0
+        rank += jnp.where(state > 0, choose[order, item + state - 1], 0)
+        axes.append((jnp.where(state == 0, states, 0), stride))
+        stride *= states
+    smaller, starts, block, first_rank = known
+    table = jnp.where(order == len(arity), block[rank - first_rank], smaller[starts[order] + rank])
+    for others, stride in axes:
+
+        def exclude(state: Array, left: Array, axis: tuple[Array, Array, Array] = (table, others, stride)) -> Array:
+            return left - jnp.where(state < axis[1], axis[0][place + state * axis[2]], 0)
+
+        table = lax.fori_loop(jnp.int32(1), others.max(), exclude, table)
+    return table
+
+
+@partial(jax.jit, static_argnames="length")
+def rebuild_tables(
+    members: Array, starts: Array, first: Array, choose: Array, known: Supports, *, length: int
+) -> Array:
+    owner = _owners(starts[1:], length)
+    rest = (jnp.arange(length) - starts[owner]).astype(jnp.int32)
+    return _rebuild(first[members], first[members + 1] - first[members] + 1, choose, known, owner, rest)
+
+
 @partial(jax.jit, static_argnames=("window", "term"))
 def sum_supports(
     members: Array,
     priors: Array,
     first: Array,
     choose: Array,
-    known: tuple[Array, Array, Array, int],
+    known: Supports,
     unit: float,
     scale: float,
     *,
@@ -105,7 +135,6 @@ def sum_supports(
     term: int,
 ) -> Array:
     """The sets' tables lie end to end, and as many as fit in `window` cells are rebuilt at a time."""
-    smaller, starts, block, first_rank = known
     lowest = first[members]
     arity = first[members + 1] - lowest + 1
     ends = jnp.cumsum(arity.prod(axis=0, dtype=jnp.int64))
@@ -115,21 +144,7 @@ def sum_supports(
         done, sums = carry
         origin = begins[done]
         owner = jnp.minimum(done + _owners(ends - origin, window), len(ends) - 1)
-        rest, stride = place - (begins[owner] - origin).astype(jnp.int32), jnp.ones_like(place)
-        order, rank, axes = jnp.zeros_like(place), jnp.zeros(window, jnp.int64), []
-        for states, item in zip(arity[:, owner], lowest[:, owner], strict=True):
-            rest, state = jnp.divmod(rest, states)  # state 0 stands for "any state" here
-            order += state > 0
-            rank += jnp.where(state > 0, choose[order, item + state - 1], 0)
-            axes.append((jnp.where(state == 0, states, 0), stride))
-            stride *= states
-        table = jnp.where(order == len(members), block[rank - first_rank], smaller[starts[order] + rank])
-        for others, stride in axes:
-
-            def exclude(state: Array, left: Array, axis: tuple[Array, Array, Array] = (table, others, stride)) -> Array:
-                return left - jnp.where(state < axis[1], axis[0][place + state * axis[2]], 0)
-
-            table = lax.fori_loop(jnp.int32(1), others.max(), exclude, table)
+        table = _rebuild(lowest, arity, choose, known, owner, place - (begins[owner] - origin).astype(jnp.int32))
         whole = (begins >= origin) & (ends - origin <= window)
         found = _table_sums(_terms(table, priors[owner], term, unit, scale), begins - origin, ends - origin)
         return done + whole.sum(), jnp.where(whole, found, sums)
@@ -142,14 +157,38 @@ def _append_column(keys: Array, codes: Array, arity: Array, columns: Array) -> A
     return keys * arity[columns][:, None] + jnp.where(columns[:, None] < 0, 0, codes[columns])
 
 
-@partial(jax.jit, static_argnames="length")
-def histogram(codes: Array, counts: Array, arity: Array, sets: Array, width: int, ends: Array, *, length: int) -> Array:
-    """The tables of some sets, [column, set], end to end. A set whose table has no cells is padding."""
+@partial(jax.jit, donate_argnames="out")
+def histogram(out: Array, codes: Array, counts: Array, arity: Array, sets: Array, width: int, begins: Array) -> Array:
+    """Add the tables of some sets, [column, set]. A set that begins past the end is padding."""
     keys = jnp.zeros((sets.shape[1], len(counts)), jnp.int32)
     keys = lax.fori_loop(0, width, lambda i, keys: _append_column(keys, codes, arity, sets[i]), keys)
-    begins = jnp.append(0, ends[:-1]).astype(jnp.int32)
-    at = jnp.where(ends > begins, begins, length)[:, None] + keys
-    return jnp.zeros(length, jnp.int64).at[at].add(jnp.broadcast_to(counts, at.shape), mode="drop")
+    at = begins.astype(jnp.int32)[:, None] + keys
+    return out.at[at].add(jnp.broadcast_to(counts, at.shape), mode="drop")
+
+
+@partial(jax.jit, static_argnames=("length", "pearson"))
+def dependences(tables: Array, layouts: Layouts, *, length: int, pearson: bool) -> Array:
+    """Each test gets a copy of its table, and each margin is kept in its first cell there. Padding has no cells."""
+    ends, place = jnp.cumsum(layouts.cells), jnp.arange(length)
+    owner = _owners(ends, length)
+    begin, cells, outer_stride, outer_states, inner_stride, inner_states = (field[owner] for field in layouts)
+    local, live = place - ends[owner] + cells, place < ends[-1]
+    counts = jnp.where(live, tables[begin + local], 0)
+    outer = jnp.where(live, local // outer_stride % outer_states * outer_stride, 0)
+    inner = jnp.where(live, local // inner_stride % inner_states * inner_stride, 0)
+
+    def pooled(values: Array, at: Array) -> Array:
+        return jnp.zeros(length, jnp.int64).at[at].add(values)
+
+    corner = place - outer - inner
+    rows, columns, total = pooled(counts, place - inner), pooled(counts, place - outer), pooled(counts, corner)
+    expected = rows[place - inner].astype(jnp.float64) * columns[place - outer] / jnp.maximum(total[corner], 1)
+    if pearson:
+        terms = jnp.where(expected > 0, (counts - expected) ** 2 / expected, 0)
+    else:
+        terms = jnp.where(counts > 0, 2 * counts * jnp.log(counts / expected), 0)
+    freedom = jnp.where(total > 0, (pooled(rows > 0, corner) - 1) * (pooled(columns > 0, corner) - 1), 0)
+    return jnp.zeros((2, len(ends))).at[:, owner].add(jnp.stack([terms, freedom]), mode="drop")
 
 
 @partial(jax.jit, static_argnames="term")
@@ -158,6 +197,26 @@ def sum_dense(tables: Array, ends: Array, last: Array, priors: Array, unit: floa
     owner, begins, place = _owners(ends, len(tables)), jnp.append(0, ends[:-1]), jnp.arange(len(tables))
     pooled = jnp.where((place - begins[owner]) % last[owner], 0, _table_sums(tables, place, place + last[owner]))
     return _table_sums(_terms(pooled, (priors * last)[owner], term, unit, scale), begins, ends)
+
+
+def _ranks(keys: Array) -> Array:
+    return jax.vmap(lambda row: jnp.searchsorted(jnp.sort(row), row))(keys).astype(jnp.int64)
+
+
+def _wide_keys(codes: Array, arity: Array, sets: Array, width: int) -> Array:
+    """For tables of any size: keys that are about to overflow are replaced by their ranks."""
+
+    def append(i: Array, keys: Array) -> Array:
+        keys = lax.cond(keys.max() >= 2**46, _ranks, lambda keys: keys, keys)
+        return _append_column(keys, codes, arity, sets[i])
+
+    return lax.fori_loop(0, width, append, jnp.zeros((sets.shape[1], codes.shape[1]), jnp.int64))
+
+
+@jax.jit
+def cell_numbers(codes: Array, counts: Array, arity: Array, sets: Array, width: int) -> Array:
+    """The rows that pad have count 0, and are ranked last."""
+    return _ranks(jnp.where(counts > 0, _wide_keys(codes, arity, sets, width), 2**63 - 1))
 
 
 @partial(jax.jit, static_argnames="term")
@@ -173,16 +232,8 @@ def sum_sparse(
     *,
     term: int,
 ) -> Array:
-    """Sorting brings each cell's rows together. Keys that are about to overflow are replaced by their ranks."""
-
-    def ranks(keys: Array) -> Array:
-        return jax.vmap(lambda row: jnp.searchsorted(jnp.sort(row), row))(keys).astype(jnp.int64)
-
-    def append(i: Array, keys: Array) -> Array:
-        keys = lax.cond(keys.max() >= 2**46, ranks, lambda keys: keys, keys)
-        return _append_column(keys, codes, arity, sets[i])
-
-    keys = lax.fori_loop(0, width, append, jnp.zeros((sets.shape[1], len(counts)), jnp.int64))
+    """Sorting brings each cell's rows together."""
+    keys = _wide_keys(codes, arity, sets, width)
     keys, weights = lax.sort((keys, jnp.broadcast_to(counts, keys.shape)), is_stable=False)
     ends_cell = jnp.pad(keys[:, 1:] != keys[:, :-1], ((0, 0), (0, 1)), constant_values=True)
     running = lax.cummax(jnp.where(ends_cell, jnp.cumsum(weights, axis=1), 0), axis=1)

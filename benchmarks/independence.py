@@ -1,0 +1,115 @@
+"""Time tests of independence, PC and hybrid search through the public interface, warm, beside the peers that are given.
+
+python benchmarks/independence.py --pybnesian PYTHON --rscript RSCRIPT --networks FOLDER [SUITE ...]
+
+The networks' folder holds pigs.bif.gz.
+"""
+
+import argparse
+from functools import partial
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+import numpy as np
+from timing import ONE_CORE, chosen_suites, duration, heading, once, run_peer, run_r, sample, show, timed
+
+import gpubn
+
+BNLEARN = 'cat(seconds(found <- suppressWarnings(pc.stable(data, test = "x2-adf", alpha = 0.01))), t(arcs(found)))'
+GPUCSL = {("alarm", 100_000): 0.285, ("alarm", 1_000_000): 3.67, ("hepar2", 100_000): 0.875, ("andes", 100_000): 2.19}
+
+
+def distance(network: str | Path, found: Any) -> int:
+    return gpubn.graph.shd(found, gpubn.graph.cpdag(gpubn.load(network).dag))
+
+
+def tests(options: Any) -> None:
+    heading("Data", "Given", "Tests", "Chi-square", "G", "PyBNesian's G", "Times as fast, G")
+    random = np.random.default_rng(0)
+    for network, rows, given, count in (
+        ("alarm", 100_000, 2, 20_000),
+        ("alarm", 1000, 2, 20_000),
+        ("alarm", 1000, 8, 2000),
+        ("andes", 10_000, 10, 2000),
+    ):
+        frame = sample(network, rows)
+        columns = random.random((count, frame.shape[1])).argsort(axis=1)[:, : given + 2]
+        batch = [(x, y, rest) for x, y, *rest in np.array(frame.columns)[columns].tolist()]
+        ours = [timed(partial(gpubn.ci_tests, frame, batch, test=test, **ONE_CORE))[0] for test in ("chi2", "g")]
+        beside = "not run", ""
+        if options.pybnesian:
+            theirs = run_peer(options.pybnesian, "tests", frame, tests=columns)["seconds"]
+            beside = duration(theirs), f"{theirs / ours[1]:.1f}"
+        show(f"{network}, {rows:,} rows", str(given), f"{count:,}", *map(duration, ours), *beside)
+
+
+def pc(options: Any) -> None:
+    heading("Data", '`"pc"`', "PyBNesian", "Times as fast", "R bnlearn")
+    for network, rows in (("alarm", 100_000), ("alarm", 1_000_000), ("hepar2", 100_000)):
+        runs: dict[str, list[tuple[float, Any]]] = {"ours": [], "pybnesian": [], "bnlearn": []}
+        for seed in range(options.seeds):
+            frame = sample(network, rows, seed)
+            seconds, result = timed(partial(gpubn.learn, frame, algorithm="pc", **ONE_CORE), 1)
+            runs["ours"].append((seconds, result.cpdag))
+            if options.pybnesian:
+                peer = run_peer(options.pybnesian, "pc", frame)
+                runs["pybnesian"].append((peer["seconds"], np.array(frame.columns)[peer["answer"]].tolist()))
+            if (
+                options.rscript
+                and len(runs["bnlearn"]) == seed
+                and (words := run_r(options.rscript, BNLEARN, frame, 70))
+            ):
+                runs["bnlearn"].append((float(words[0]), list(zip(words[1::2], words[2::2], strict=True))))
+        seconds = {name: mean(took for took, _ in each) for name, each in runs.items() if each}
+        cells = {
+            name: f"{duration(took)} ({mean(distance(network, graph) for _, graph in runs[name]):.1f})"
+            for name, took in seconds.items()
+        }
+        ratio = f"{seconds['pybnesian'] / seconds['ours']:.0f}" if options.pybnesian else ""
+        slow = "over 70 s" if options.rscript else "not run"
+        show(
+            f"{network}, {rows:,} rows",
+            cells["ours"],
+            cells.get("pybnesian", "not run"),
+            ratio,
+            cells.get("bnlearn", slow),
+        )
+
+
+def hybrid(options: Any) -> None:
+    heading("Data", "`PC(max_given=3)`", '`"pc"`', '`"hybrid"`', '`"auto"`')
+    for name, network in {"andes": "andes", "pigs": options.networks / "pigs.bif.gz"}.items():
+        cells = []
+        for algorithm in (gpubn.PC(max_given=3), "pc", "hybrid", "auto"):
+            frames = [sample(network, 100_000, seed) for seed in range(options.seeds)]
+            try:
+                runs = [once(partial(gpubn.learn, frame, algorithm=algorithm, **ONE_CORE)) for frame in frames]
+                cells.append(
+                    f"{duration(mean(s for s, _ in runs))} ({mean(distance(network, r.cpdag) for _, r in runs):.1f})"
+                )
+            except gpubn.LimitError:
+                cells.append("`LimitError`")
+        show(f"{name}, 100,000 rows", *cells)
+
+
+def depth(options: Any) -> None:
+    heading("Data", f"`PC(max_given=3)` on {gpubn.backend}", "GPUCSL on an H100, as recorded")
+    for (network, rows), theirs in GPUCSL.items():
+        seconds, _ = timed(partial(gpubn.learn, sample(network, rows), algorithm=gpubn.PC(max_given=3)))
+        show(f"{network}, {rows:,} rows", duration(seconds), duration(theirs))
+
+
+if __name__ == "__main__":
+    suites = {suite.__name__: suite for suite in (tests, pc, hybrid, depth)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(suites)}; all by default")
+    parser.add_argument("--pybnesian")
+    parser.add_argument("--rscript")
+    parser.add_argument("--networks", type=Path, help="for the suite hybrid")
+    parser.add_argument("--seeds", type=int, default=3, help="samples of each network")
+    arguments = parser.parse_args()
+    chosen = chosen_suites(parser, arguments, suites, {"hybrid": "networks"})
+    gpubn.learn(sample("hepar2", 20_000), algorithm="hybrid")  # which loads the kernels
+    for suite in chosen:
+        suite(arguments)
