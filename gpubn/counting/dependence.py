@@ -14,28 +14,30 @@ CELLS_A_ROW = 24  # past which a table is so empty that going through the rows i
 ROW_BYTES = 200  # of working memory for each row of such a test
 
 
-def dependences(counter: Counter, tests: Ints, pearson: bool) -> Floats:
+def dependences(counter: Counter, tests: Ints, pearson: bool, sharers: int = 1) -> Floats:
     """Two rows: each test's statistic and its adjusted degrees of freedom.
 
-    A row of `tests` is the given columns, padded in front with -1, and then the two that are compared.
+    A row of `tests` is the given columns, padded in front with -1, and then the two that are compared. About
+    `sharers` tests have each table.
     """
     table, sums = counter.table, np.zeros((2, len(tests)))
     cells, sizes = table.cells(tests), np.count_nonzero(tests >= 0, axis=1)
     room = counter.backend.memory(counter.budget) // (64 * counter.backend.workers(counter.budget))
     whole = cells <= min(CELLS_A_ROW * table.n_rows + 4096, MOST_CELLS, room)
-    shared = counter.shared_size(sizes[whole], cells[whole]) if whole.any() else 0
+    shared = counter.shared_size(sizes[whole][::sharers], cells[whole][::sharers]) if whole.any() else 0
     counter.prepare(Plan(False, float(counter.backend.costs.histograms(table, cells[~whole | (sizes > shared)]).sum())))
+    slab = min(counter.backend.slab_cells * sharers, room)
     for size in np.flatnonzero(np.bincount(sizes[whole])).tolist():
         chosen = np.flatnonzero(whole & (sizes == size))
-        sums[:, chosen] = _from_tables(counter, tests[chosen, -size:], size <= shared, room, pearson)
+        sums[:, chosen] = _from_tables(counter, tests[chosen, -size:], size <= shared, slab, pearson)
     if not whole.all():
         sums[:, ~whole] = _from_rows(counter, tests[~whole], pearson)
     sums[0] = np.where(sums[1] > 0, sums[0].clip(0) * counter.data.weights.unit, 0)  # either is left by rounding
     return sums
 
 
-def _from_tables(counter: Counter, tests: Ints, from_supports: bool, room: int, pearson: bool) -> Floats:
-    """Tests of one size. Members go in order of position, the first moving fastest."""
+def _from_tables(counter: Counter, tests: Ints, from_supports: bool, slab: int, pearson: bool) -> Floats:
+    """Tests of one size, `slab` cells at a time. Members go in order of position, the first moving fastest."""
     table, backend, budget = counter.table, counter.backend, counter.budget
     columns, size = table.items.columns.astype(np.int32), tests.shape[1]
     positions = np.argsort(columns).astype(np.int32)[tests]
@@ -70,7 +72,7 @@ def _from_tables(counter: Counter, tests: Ints, from_supports: bool, room: int, 
             ends = np.cumsum(cells[chosen])
             seconds = float(ends[-1]) * (5e-9 + 2e-12 * table.n_rows * (not from_supports))
             pieces = budget.pieces(seconds) if backend.workers(budget) > 1 else 1
-            step = min(backend.slab_cells, room, ends[-1] // pieces + 1)
+            step = min(slab, ends[-1] // pieces + 1)
             cuts = np.unique([0, *np.searchsorted(ends, np.arange(step, ends[-1], step), side="right"), len(chosen)])
             slabs = [chosen[begin:end] for begin, end in pairwise(cuts)]
             backend.map(partial(count, supports() if supports else None), slabs, budget, seconds)

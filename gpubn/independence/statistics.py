@@ -100,7 +100,7 @@ class DataTester:
             if not np.isin(columns, kept).all() or (len(columns) < len(kept) and len(own) > HUB_WORK // 4):
                 self._hubs = dict([*self._hubs.items()][-HUBS_KEPT:]) | {hub: self.counter.of_columns(columns)}
             local = np.searchsorted(self._hubs[hub].columns, tests[own]).astype(np.int32)
-            sums[:, own], rest[own] = dependences(self._hubs[hub], local, self._pearson), False
+            sums[:, own], rest[own] = dependences(self._hubs[hub], local, self._pearson, tests.shape[1] - 1), False
         sums[:, rest] = dependences(self.counter, tests[rest], self._pearson)
         return sums
 

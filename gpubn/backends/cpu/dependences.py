@@ -6,13 +6,61 @@ Strata are gathered side by side, so that every loop over them runs on vectors w
 import math
 
 import numpy as np
+from numba import uint64
 
 from gpubn.core.arrays import Floats, Ints
-from gpubn.core.jit import helper, kernel
-from gpubn.core.simd import peek, poke
+from gpubn.core.jit import helper, inlined, kernel
+from gpubn.core.simd import lowest_bit, matches, peek
 
 STRATA = 256  # at once
 MOST_GATHERED = 1 << 14  # cells
+SIFTED = 64  # strata, of which enough are likely to be empty
+LOGS = np.log(np.arange(2048).clip(1))
+
+
+@inlined
+def _log(count: float) -> float:
+    return LOGS[uint64(int(count))]
+
+
+@helper
+def _repeat(marks: Ints, length: int, period: int, end: int) -> None:
+    """Pad marks[:length] with zeros to `period`, and repeat that up to `end`."""
+    for at in range(length, period):
+        marks[uint64(at)] = 0
+    while period < end:
+        source, target = marks[:period], marks[period : min(2 * period, end)]
+        for at in range(len(target)):
+            target[at] = source[at]
+        period *= 2
+
+
+@helper
+def _mark_corners(layout: Ints, corners: Ints) -> None:
+    """The first cell of each stratum."""
+    cells, outer_stride, outer, inner_stride, inner = layout[1], layout[2], layout[3], layout[4], layout[5]
+    for at in range(inner_stride):
+        corners[at] = 1
+    _repeat(corners, inner_stride, inner_stride * inner, outer_stride)
+    _repeat(corners, outer_stride, outer_stride * outer, cells)
+
+
+@helper
+def _sift(occupied: Ints, layout: Ints, any_column: Ints, rows: Ints, corners: Ints) -> None:
+    """Unmark the strata with under two occupied rows. Working on every cell lets the loops take 64 at once."""
+    cells, outer_stride, outer, inner_stride, inner = layout[1], layout[2], layout[3], layout[4], layout[5]
+    for at in range(cells):
+        any_column[at] = rows[at] = 0
+    for y in range(inner):
+        shifted = occupied[y * inner_stride : cells]
+        for at in range(len(shifted)):
+            any_column[at] |= shifted[at]
+    for x in range(outer):
+        shifted = any_column[x * outer_stride : cells]
+        for at in range(len(shifted)):
+            rows[at] += shifted[at]
+    for at in range(cells):
+        corners[at] &= rows[at] > 1
 
 
 @helper
@@ -21,9 +69,8 @@ def _add_strata(
 ) -> tuple[float, float]:
     """The two sums over the strata that start at corners[:count]."""
     outer_stride, outer, inner_stride, inner = layout[2], layout[3], layout[4], layout[5]
-    total, sums = lines[0], lines[1]
-    full_rows, full_columns = lines[2], lines[3]
-    first_row, first_column, first_cell = 4, 4 + outer, 4 + outer + inner
+    total, inverse, sums, full_rows, full_columns = lines[0], lines[1], lines[2], lines[3], lines[4]
+    first_row, first_column, first_cell = 5, 5 + outer, 5 + outer + inner
     for line in range(first_cell):
         for s in range(count):
             lines[line, s] = 0.0
@@ -40,21 +87,25 @@ def _add_strata(
         for s in range(count):
             total[s] += row[s]
             full_rows[s] += row[s] > 0
+    for s in range(count):
+        inverse[s] = 1 / max(total[s], 1.0)
     for y in range(inner):
-        share = lines[first_column + y]
+        column = lines[first_column + y]
         for s in range(count):
-            full_columns[s] += share[s] > 0
-            share[s] /= max(total[s], 1.0)
+            full_columns[s] += column[s] > 0
         for x in range(outer):
             row, cell = lines[first_row + x], lines[first_cell + x * inner + y]
             if pearson:
                 for s in range(count):
-                    expected = row[s] * share[s]
+                    expected = row[s] * column[s] * inverse[s]
                     sums[s] += (cell[s] - expected) ** 2 / (expected + 1e-300)
-            else:
-                for s in range(count):
-                    if cell[s]:
-                        sums[s] += 2 * cell[s] * math.log(cell[s] / (row[s] * share[s]))
+                continue
+            for s in range(count):
+                if total[s] < len(LOGS):
+                    ratio = _log(cell[s]) + _log(total[s]) - _log(row[s]) - _log(column[s])
+                    sums[s] += 2 * cell[s] * ratio
+                elif cell[s]:
+                    sums[s] += 2 * cell[s] * math.log(cell[s] * total[s] / (row[s] * column[s]))
     statistic, freedom = 0.0, 0.0
     for s in range(count):
         statistic += sums[s]
@@ -65,27 +116,31 @@ def _add_strata(
 @kernel
 def dependences(tables: Ints, layouts: Ints, pearson: bool) -> Floats:
     """`layouts` has a row for each test."""
-    sums, widest = np.zeros((2, len(layouts))), 0
+    sums, tallest, largest = np.zeros((2, len(layouts))), MOST_GATHERED, 0
     for layout in layouts:
-        widest = max(widest, (layout[3] + 1) * (layout[5] + 1) + 3)
-    corners, scratch = np.empty(STRATA, np.int64), np.empty(max(widest, MOST_GATHERED))
+        tallest, largest = max(tallest, (layout[3] + 1) * (layout[5] + 1) + 4), max(largest, layout[1])
+    corners, scratch, marks = np.empty(largest, np.int32), np.empty(tallest), np.empty((4, largest + 64), np.uint8)
+    is_corner, occupied, latest = marks[0], marks[1], -1
     for test in range(len(layouts)):
         layout = layouts[test]
-        begin, cells, outer_stride, outer, inner_stride, inner = layout
-        height, left = (outer + 1) * (inner + 1) + 3, cells // (outer * inner)
-        room = min(len(scratch) // height, STRATA, left + 7 & ~7)
+        begin, cells, _, outer, _, inner = layout
+        table, found = tables[begin : begin + cells], 0
+        _mark_corners(layout, is_corner)
+        if cells >= SIFTED * outer * inner and outer < 256:
+            for at in range(cells if latest != begin else 0):
+                occupied[at] = table[at] != 0
+            latest = begin
+            _sift(occupied, layout, marks[2], marks[3], is_corner)
+        for first in range(0, cells, 64):
+            bits = matches(is_corner, first, 1) & (-1 if cells - first >= 64 else (1 << cells - first) - 1)
+            while bits:
+                corners[uint64(found)] = first + lowest_bit(bits)
+                found, bits = found + 1, bits & bits - 1
+        height = (outer + 1) * (inner + 1) + 4
+        room = min(len(scratch) // height, STRATA, found + 8 & ~7)
         lines = scratch[: height * room].reshape(height, room)
-        corner, low, middle = begin, 0, 0
-        while left:
-            count = min(room, left)
-            for s in range(count):
-                poke(corners, s, corner)
-                low = low + 1 if low + 1 < inner_stride else 0
-                step = 1 if low else 1 + inner_stride * (inner - 1)
-                middle = middle + step if middle + step < outer_stride else 0
-                corner += step if middle else step + outer_stride * (outer - 1)
-            statistic, freedom = _add_strata(tables, corners, count, layout, pearson, lines)
+        for first in range(0, found, room):
+            statistic, freedom = _add_strata(table, corners[first:], min(room, found - first), layout, pearson, lines)
             sums[0, test] += statistic
             sums[1, test] += freedom
-            left -= count
     return sums
