@@ -12,11 +12,12 @@ from gpubn.core.errors import InputError, LimitError
 if TYPE_CHECKING:
     from gpubn import graph, independence
     from gpubn.core.result import Result
+    from gpubn.data.bins import Bins
     from gpubn.data.dataset import Dataset
     from gpubn.graph.constraints import Constraints
     from gpubn.independence.statistics import ci_tests
     from gpubn.learning import learn, search
-    from gpubn.network import BayesianNetwork, load
+    from gpubn.network import BayesianNetwork, fit, load
     from gpubn.scoring.calls import counts, local_scores, parent_sets, score_graph
     from gpubn.scoring.parent_sets import ParentSets
     from gpubn.scoring.scores import AIC, BIC, K2, QNML, BDeu, LogLikelihood
@@ -37,20 +38,21 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "AIC", "BIC", "GES", "K2", "PC", "QNML", "AStar", "BDeu", "BFBnB", "BayesianNetwork", "ChowLiu", "Constraints",
-    "DFBnB", "Dataset", "HillClimbing", "Hybrid", "InputError", "LimitError", "LogLikelihood", "ParentSets", "Result",
-    "Tabu", "WeightedAStar", "backend", "ci_tests", "counts", "graph", "independence", "learn", "load", "local_scores",
-    "parent_sets", "score_graph", "search",
+    "AIC", "BIC", "GES", "K2", "PC", "QNML", "AStar", "BDeu", "BFBnB", "BayesianNetwork", "Bins", "ChowLiu",
+    "Constraints", "DFBnB", "Dataset", "HillClimbing", "Hybrid", "InputError", "LimitError", "LogLikelihood",
+    "ParentSets", "Result", "Tabu", "WeightedAStar", "backend", "ci_tests", "counts", "fit", "graph", "independence",
+    "learn", "load", "local_scores", "parent_sets", "score_graph", "search",
 ]  # fmt: skip
 
 # Each module is imported on first use, so that importing gpubn does not wait for Numba and pandas.
 _HOMES = {
     "core.result": ("Result",),
+    "data.bins": ("Bins",),
     "data.dataset": ("Dataset",),
     "graph.constraints": ("Constraints",),
     "independence.statistics": ("ci_tests",),
     "learning": ("learn", "search"),
-    "network": ("BayesianNetwork", "load"),
+    "network": ("BayesianNetwork", "fit", "load"),
     "scoring.calls": ("counts", "local_scores", "parent_sets", "score_graph"),
     "scoring.parent_sets": ("ParentSets",),
     "scoring.scores": ("AIC", "BIC", "K2", "QNML", "BDeu", "LogLikelihood"),

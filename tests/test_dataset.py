@@ -62,7 +62,7 @@ def test_device_arrays_stay_on_the_device(library, shift, backend):
     if EMULATED:
         cupy.gpu.largest_download = 0
     data = gpubn.Dataset(xp.asarray(rows))
-    assert device_namespace(next(data.chunks()).codes) is xp
+    assert device_namespace(data.parts[0].codes) is xp
     assert data.states == gpubn.Dataset(rows).states
     assert gpubn.learn(data, backend=backend).score == pytest.approx(gpubn.learn(rows, backend="cpu").score, rel=1e-12)
     if EMULATED and library == backend == "cupy":
@@ -136,7 +136,7 @@ def test_weight_zero_is_leaving_the_row_out():
 
 def test_reweighting_shares_the_codes_and_the_states():
     data = gpubn.Dataset(np.array([[0], [1], [2]]))
-    assert np.shares_memory(next(gpubn.Dataset(data, weights=[1, 2, 3]).chunks()).codes, next(data.chunks()).codes)
+    assert np.shares_memory(gpubn.Dataset(data, weights=[1, 2, 3]).parts[0].codes, data.parts[0].codes)
     assert gpubn.counts(gpubn.Dataset(data, weights=[0, 4, 0]), [0]).tolist() == [0, 4, 0]
 
 

@@ -75,6 +75,10 @@ class Rows(ABC):
         A row of `sets` is columns, padded in front with -1. The last moves fastest.
         """
 
+    def occurring(self, sets: Ints, budget: Budget) -> Iterator[tuple["Rows", Ints, slice]]:
+        """Rows in one piece that hold the cells of some sets, those sets in its columns, and which they are."""
+        yield self, sets, slice(len(sets))
+
     @abstractmethod
     def cell_numbers(self, sets: Ints, budget: Budget) -> Array:
         """As a ragged array [set, row], a number below the count of rows, shared by those that agree on the set."""

@@ -1,6 +1,6 @@
 """Encoded rows as a backend receives them, and the numbering of their items."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 
@@ -9,6 +9,10 @@ import numpy as np
 from gpubn.core.arrays import Array, Floats, Ints, to_host
 
 SAMPLED_ROWS = 1024
+
+
+def sampling_step(n_rows: int) -> int:
+    return n_rows // SAMPLED_ROWS | 1
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ class Table:
 
     @cached_property
     def _sample(self) -> Ints:
-        return to_host(self.codes[:, :: (self.n_rows // SAMPLED_ROWS) | 1])
+        return to_host(self.codes[:, :: sampling_step(self.n_rows)])
 
     @cached_property
     def unseen_share(self) -> float:
@@ -84,6 +88,9 @@ class Table:
         state += state >= commonest[columns[position]]
         share = tally[start[columns[position]] + state] / self._sample.shape[1]
         return Items(columns, first, columns[position], state, share, commonest)
+
+    def of_columns(self, columns: Ints) -> "Table":
+        return replace(self, codes=self.codes[columns], arity=self.arity[columns], name_rank=self.name_rank[columns])
 
     def most_cells(self, size: int) -> int:
         """In the largest table of `size` variables."""

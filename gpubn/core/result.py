@@ -1,14 +1,18 @@
 """A learned graph, and what was proven about it."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from gpubn.core.errors import LimitError
+from gpubn.core.schema import Schema
 
 if TYPE_CHECKING:
     import networkx as nx
     from matplotlib.axes import Axes
 
-MOST_EDGES_SHOWN = 200
+MOST_EDGES_SHOWN, MOST_SHARES_SHOWN = 200, 40
+MOST_DRAWN = 2000, 5000
 
 
 class Moment(NamedTuple):
@@ -31,6 +35,11 @@ class Conflict(NamedTuple):
     variables: tuple[Hashable, ...]
 
 
+def check_drawable(graph: "nx.DiGraph") -> None:
+    if len(graph) > MOST_DRAWN[0] or graph.number_of_edges() > MOST_DRAWN[1]:
+        raise LimitError("a plot takes up to {:,} nodes and {:,} edges; draw a subgraph".format(*MOST_DRAWN))
+
+
 def proof_gap(score: float) -> float:
     """The most that a bound may pass a score that it proves optimal."""
     return max(1e-6, 1e-12 * abs(score))
@@ -51,7 +60,7 @@ class Result:
         backend: Where the counting ran.
         max_parents: The caller's cap, if any.
         own_cap: The cap that gpubn set itself and that limited the graph, if any.
-        states: Each variable's states, or None if the graph was found from scores alone.
+        schema: The data's, or None if the graph was found from scores alone. `states` and `bins` read it.
         constrained: Whether the caller gave constraints.
         trace: The best score and the bound, each time that either moved.
         steps: The methods that ran, in turn.
@@ -59,6 +68,7 @@ class Result:
         separating_sets: From PC, for each pair that a test found independent, the variables that it was given.
         conflicts: Those that PC settled.
         stopped_at: If PC was stopped, how many variables its tests were being given.
+        blanks: For each column with missing cells, their share. The score is then that of a completion of the table.
     """
 
     dag: "nx.DiGraph"
@@ -70,7 +80,7 @@ class Result:
     backend: str
     max_parents: int | None = None
     own_cap: int | None = None
-    states: dict[Hashable, list[Hashable]] | None = None
+    schema: Schema | None = None
     constrained: bool = False
     trace: tuple[Moment, ...] = ()
     steps: tuple[str, ...] = ()
@@ -78,11 +88,33 @@ class Result:
     separating_sets: Mapping[Any, tuple[Hashable, ...]] | None = None
     conflicts: tuple[Conflict, ...] = ()
     stopped_at: int | None = None
+    blanks: dict[Hashable, float] = field(default_factory=dict)
 
     @property
     def optimal(self) -> bool:
         """Whether no allowed graph is better, up to rounding."""
         return self.bound is not None and self.bound - self.score <= proof_gap(self.score)
+
+    @property
+    def states(self) -> dict[Hashable, list[Hashable]] | None:
+        return self.schema.states_by_name() if self.schema else None
+
+    @property
+    def bins(self) -> dict[Hashable, tuple[float, ...]]:
+        """The edges of each binned column."""
+        return dict(self.schema.edges) if self.schema else {}
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the equivalence class, on `ax` or a new figure. `gpubn.graph.plot` can compare it with another."""
+        from gpubn.plotting.graphs import plot_graph
+
+        check_drawable(self.cpdag)
+        return plot_graph(self.cpdag, ax)
+
+    def _repr_html_(self) -> str:
+        from gpubn.plotting.graphs import as_html
+
+        return as_html(repr(self), self.cpdag)
 
     def plot_trace(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the best score and the bound against time, on `ax` or a new figure."""
@@ -97,7 +129,7 @@ class Result:
             return f"{graph} with at most {cap} parent{'s' * (cap != 1)} per variable"
 
         allowed = graph if self.max_parents is None else capped(self.max_parents)
-        if self.states is None:
+        if self.schema is None:
             allowed = "graph made of the given parent sets"
         if self.optimal:
             return f"Proven optimal: no {allowed} scores higher."
@@ -112,6 +144,8 @@ class Result:
             return words + f" Conflicts settled: {len(self.conflicts):,}." * bool(self.conflicts)
         if self.algorithm == "hybrid":
             return "Not proven optimal: the search was among the parents that tests of independence left."
+        if self.blanks:
+            return "Not proven optimal: the search was of completions of the table, by structural EM."
         sought = allowed if self.own_cap is None else capped(self.own_cap)
         return f"Not proven optimal: the search was for a good {sought}, and may have missed the best."
 
@@ -119,8 +153,16 @@ class Result:
         ran = f"auto: {', '.join(self.steps)};" if self.algorithm == "auto" else f"{self.algorithm},"
         return (
             f"{len(self.dag):,} variables, {self.dag.number_of_edges():,} edges, score {self.score:,.4f} "
-            f"({ran} on {self.backend})\n{self._proof()}"
+            f"({ran} on {self.backend})\n{self._proof()}{self._assumption()}"
         )
+
+    def _assumption(self) -> str:
+        shares = [
+            f"{printable(name)} {100 * share:.3g}%"
+            for name, share in sorted(self.blanks.items(), key=lambda pair: -pair[1])
+        ]
+        more = f" and {len(shares) - MOST_SHARES_SHOWN:,} more" * (len(shares) > MOST_SHARES_SHOWN)
+        return f"\nBlanks were assumed missing at random: {', '.join(shares[:MOST_SHARES_SHOWN])}{more}." * bool(shares)
 
     def __str__(self) -> str:
         return self.summary(MOST_EDGES_SHOWN)
@@ -130,13 +172,13 @@ class Result:
         if most_edges is not None and self.dag.number_of_edges() > most_edges:
             return repr(self)
         families = [
-            f"  {_printable(child)} <- {', '.join(map(_printable, parents))}"
+            f"  {printable(child)} <- {', '.join(map(printable, parents))}"
             for child, parents in self.dag.pred.items()
             if parents
         ]
         return "\n".join([repr(self), *families])
 
 
-def _printable(name: Hashable) -> str:
+def printable(name: Hashable) -> str:
     """A name that holds control characters is quoted, so that it cannot drive a terminal."""
     return str(name) if str(name).isprintable() else repr(name)

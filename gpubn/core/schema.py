@@ -1,7 +1,7 @@
 """The names and states of a table's variables."""
 
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from numbers import Real
@@ -12,6 +12,8 @@ import numpy as np
 
 from gpubn.core.arrays import Ints
 from gpubn.core.errors import InputError, listed
+
+MOST_STATES = 65_535
 
 
 def label_key(label: Hashable) -> tuple[int, Any, str]:
@@ -51,6 +53,10 @@ def fields(records: list[Any], count: int, form: str) -> list[list[Any]]:
 class Schema:
     names: tuple[Hashable, ...]
     states: tuple[tuple[Hashable, ...], ...]
+    edges: Mapping[Hashable, tuple[float, ...]] = field(default_factory=dict)  # of the columns that are binned
+    declared: frozenset[Hashable] = frozenset()  # the columns whose states were given, not found and sorted
+    missing: tuple[Hashable, ...] | None = None  # as for a Dataset, so that later rows are read alike
+    case: str | None = None
 
     @cached_property
     def arity(self) -> Ints:
@@ -60,11 +66,20 @@ class Schema:
     def column_of(self) -> dict[Hashable, int]:
         return {name: column for column, name in enumerate(self.names)}
 
+    @cached_property
+    def code_of(self) -> list[dict[Hashable, int]]:
+        return [{state: code for code, state in enumerate(states)} for states in self.states]
+
+    @cached_property
+    def code_type(self) -> np.dtype[Any]:
+        """Signed, so that -1 can stand for a blank."""
+        return np.min_scalar_type(-int(self.arity.max()) - 1)
+
     def columns(self, names: Iterable[Hashable]) -> list[int]:
         try:
             return list(map(self.column_of.__getitem__, names))
         except KeyError as error:
-            raise InputError(f"unknown variable {error.args[0]!r}; the data has {listed(self.names)}") from None
+            raise InputError(f"unknown variable {error.args[0]!r}; there are {listed(self.names)}") from None
         except TypeError as error:
             raise InputError(f"expected names of variables, but met an {error}") from None
 

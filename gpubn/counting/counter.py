@@ -14,10 +14,11 @@ import numpy as np
 from gpubn import backends
 from gpubn.backends.base import Backend, Cell, Rows, Supports
 from gpubn.backends.table import Table
-from gpubn.core.arrays import Array, Floats, Ints, device_namespace, spans
+from gpubn.core.arrays import Array, Floats, Ints, spans
 from gpubn.core.budget import Budget
-from gpubn.core.schema import name_ranks
+from gpubn.core.errors import InputError, listed
 from gpubn.core.subsets import binomials
+from gpubn.counting.parts import Outline, PartRows, table_of
 from gpubn.counting.plan import Plan, plan, shared_size
 from gpubn.data.dataset import Dataset
 
@@ -27,34 +28,34 @@ BATCH = 1 << 16  # sets handed to a backend at once
 _loaded: WeakKeyDictionary[Dataset, tuple[Table, dict[tuple[Backend, int], Rows]]] = WeakKeyDictionary()
 
 
-def _table(data: Dataset) -> Table:
-    chunks = list(data.chunks())
-    codes, counts = chunks[0]
-    if len(chunks) > 1:
-        codes = (device_namespace(codes) or np).concatenate([chunk.codes for chunk in chunks], axis=1)
-        counts = np.concatenate([np.ones(c.codes.shape[1], np.int64) if c.counts is None else c.counts for c in chunks])
-    return Table(codes, counts, data.schema.arity, name_ranks(data.schema.names))
-
-
 class Counter:
-    """Serves one call. Use it inside the backend's scope."""
+    """Serves one call. Use it inside the backend's scope.
+
+    Attributes:
+        blank: For data with blanks, each column's code for them, or -1. Only tests of independence can use those.
+    """
 
     def __init__(self, data: Dataset, backend: Backend, budget: Budget) -> None:
+        self.data, self.backend, self.budget, self.blank = data, backend, budget, None
+        if data.blank_shares.any():
+            self.blank, data = np.where(data.blank_shares, data.schema.arity, -1), data.blanks_as_states
         if data not in _loaded:
-            _loaded[data] = _table(data), {}
+            _loaded[data] = table_of(data, budget.untimed()), {}
         self.table, loaded = _loaded[data]
         if (place := (backend, backend.device)) not in loaded:
-            loaded[place] = backend.load(self.table)
-        self.data, self.backend, self.budget = data, backend, budget
+            table = self.table
+            loaded[place] = PartRows(table, data.parts, backend) if isinstance(table, Outline) else backend.load(table)
         self.rows = loaded[place]
         self.columns = np.arange(len(self.table.arity), dtype=np.int32)  # of the data, that the table holds
         self._supports: list[Array] = []  # of all itemsets of 1, 2, ... items
 
     def of_columns(self, columns: Ints) -> "Counter":
         """A counter of a copy of some columns, whose supports are fewer."""
-        counter, table = copy(self), self.table
-        counter.table = Table(table.codes[columns], table.counts, table.arity[columns], table.name_rank[columns])
-        counter.columns, counter.rows, counter._supports = self.columns[columns], self.backend.load(counter.table), []
+        counter, rows = copy(self), self.rows
+        counter.table, counter.columns, counter._supports = self.table.of_columns(columns), self.columns[columns], []
+        counter.rows = (
+            rows.of_columns(counter.table, columns) if isinstance(rows, PartRows) else self.backend.load(counter.table)
+        )
         return counter
 
     def under(self, budget: Budget) -> "Counter":
@@ -185,6 +186,7 @@ class Counter:
         # Supports that fit a few blocks are kept whole, because the next size needs them all again.
         room = backend.memory(self.budget) // (64 * backend.workers(self.budget))
         most, cuts = min(backend.block_supports * (1 if ranks[-1] > 8 * backend.block_supports else 8), room), [0]
+        most = room if isinstance(self.rows, PartRows) else most  # each block is a pass over the parts
         while cuts[-1] < n_positions:
             fitting = int(np.searchsorted(ranks, ranks[cuts[-1]] + most, side="right")) - 1
             cuts.append(min(max(fitting, cuts[-1] + 1), n_positions))
@@ -196,9 +198,17 @@ class Counter:
 
 
 @contextmanager
-def counting(data: Any, backend: str | None, budget: Budget) -> Iterator[Counter]:
-    """A counter of a Dataset, or of anything that one accepts, inside the backend's scope."""
+def counting(data: Any, backend: str | None, budget: Budget, blanks: bool = False) -> Iterator[Counter]:
+    """A counter of a Dataset, or of anything that one accepts, inside the backend's scope.
+
+    `blanks` says whether the caller can handle missing cells.
+    """
     chosen = backends.get(backend)
     dataset = Dataset.of(data, budget)
+    if dataset.blanks and not blanks:
+        raise InputError(
+            f"this call needs whole rows, but there are missing cells in {listed(dataset.blanks, 100)}; "
+            "give it a Dataset with blanks='drop' or blanks='state' (--blanks)"
+        )
     with chosen.scope():
         yield Counter(dataset, chosen, budget)

@@ -5,9 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from gpubn.backends.base import Layouts, Supports
-from gpubn.core.arrays import Array, Floats, Ints, spans, to_host
+from gpubn.backends.base import Layouts, Rows, Supports
+from gpubn.core.arrays import Array, Flags, Floats, Ints, spans, to_host
 from gpubn.counting.counter import Counter
+from gpubn.counting.parts import Outline
 from gpubn.counting.plan import MOST_CELLS, Plan
 
 CELLS_A_ROW = 24  # past which a table is so empty that going through the rows is quicker
@@ -26,14 +27,38 @@ def dependences(counter: Counter, tests: Ints, pearson: bool, sharers: int = 1) 
     whole = cells <= min(CELLS_A_ROW * table.n_rows + 4096, MOST_CELLS, room)
     shared = counter.shared_size(sizes[whole][::sharers], cells[whole][::sharers]) if whole.any() else 0
     counter.prepare(Plan(False, float(counter.backend.costs.histograms(table, cells[~whole | (sizes > shared)]).sum())))
-    slab = min(counter.backend.slab_cells * sharers, room)
+    slab = room if isinstance(table, Outline) else min(counter.backend.slab_cells * sharers, room)
     for size in np.flatnonzero(np.bincount(sizes[whole])).tolist():
         chosen = np.flatnonzero(whole & (sizes == size))
         sums[:, chosen] = _from_tables(counter, tests[chosen, -size:], size <= shared, slab, pearson)
-    if not whole.all():
-        sums[:, ~whole] = _from_rows(counter, tests[~whole], pearson)
+    rest = np.flatnonzero(~whole)
+    for rows, own, which in counter.rows.occurring(tests[rest], counter.budget) if len(rest) else ():
+        sums[:, rest[which]] = _from_rows(counter, rows, own, _blanks(counter)[tests[rest[which]]], pearson)
     sums[0] = np.where(sums[1] > 0, sums[0].clip(0) * counter.data.weights.unit, 0)  # either is left by rounding
     return sums
+
+
+def _blanks(counter: Counter) -> Ints:
+    """Each column's code for a blank, or -1, with one more for padding."""
+    return np.append(np.full(len(counter.columns), -1) if counter.blank is None else counter.blank[counter.columns], -1)
+
+
+def _without_blanks(counter: Counter, tables: Array, members: Ints, starts: Ints, from_supports: bool) -> Array:
+    """Test-wise deletion: empty every cell in which some member is blank. Tables of one shape share a mask."""
+    items, xp = counter.table.items, counter.backend.ragged
+    blank = _blanks(counter)[:-1]
+    place = np.where(from_supports & (items.commonest == blank), 0, blank)
+    kinds, kind = np.unique(np.c_[counter.table.arity, place][items.columns], axis=0, return_inverse=True)
+    masks: dict[tuple[int, ...], Flags] = {(): np.ones(1, bool)}
+
+    def mask(shape: tuple[int, ...]) -> Flags:
+        if shape not in masks:
+            states, at = kinds[shape[-1]]
+            masks[shape] = ((np.arange(states) != at)[:, None] & mask(shape[:-1])).ravel()
+        return masks[shape]
+
+    keep = np.concatenate([*map(mask, map(tuple, kind.ravel()[members.T].tolist()))])
+    return counter.backend.upload(counter.backend.trim(tables, starts[-1]) * xp.asarray(keep))
 
 
 def _from_tables(counter: Counter, tests: Ints, from_supports: bool, slab: int, pearson: bool) -> Floats:
@@ -62,6 +87,8 @@ def _from_tables(counter: Counter, tests: Ints, from_supports: bool, slab: int, 
             tables = counter.rows.rebuild_tables(members.take(own, axis=1), starts, supports)
         else:
             tables = counter.rows.tables(columns.take(members[::-1, own].T), starts, budget)
+        if counter.blank is not None:
+            tables = _without_blanks(counter, tables, members[:, own], starts, from_supports)
         axes = (field[axis, part] for axis in (0, 1) for field in (strides, states))
         sums[:, order[part]] = backend.dependences(
             tables, Layouts(starts[np.cumsum(new) - 1], cells[part], *axes), pearson
@@ -72,6 +99,7 @@ def _from_tables(counter: Counter, tests: Ints, from_supports: bool, slab: int, 
             ends = np.cumsum(cells[chosen])
             seconds = float(ends[-1]) * (5e-9 + 2e-12 * table.n_rows * (not from_supports))
             pieces = budget.pieces(seconds) if backend.workers(budget) > 1 else 1
+            pieces = 1 if isinstance(table, Outline) else pieces  # each is a pass over the parts
             step = min(slab, ends[-1] // pieces + 1)
             cuts = np.unique([0, *np.searchsorted(ends, np.arange(step, ends[-1], step), side="right"), len(chosen)])
             slabs = [chosen[begin:end] for begin, end in pairwise(cuts)]
@@ -79,9 +107,9 @@ def _from_tables(counter: Counter, tests: Ints, from_supports: bool, slab: int, 
     return sums
 
 
-def _from_rows(counter: Counter, tests: Ints, pearson: bool) -> Floats:
+def _from_rows(counter: Counter, rows: Rows, tests: Ints, blanks: Ints, pearson: bool) -> Floats:
     """For tables that are mostly empty. Each row looks up its own cell and margins, so cost follows the rows."""
-    backend, budget, rows = counter.backend, counter.budget, counter.rows
+    backend, budget = counter.backend, counter.budget
     xp, n_rows = backend.ragged, rows.table.n_rows
     budget.require(ROW_BYTES * n_rows, f"a test on {n_rows:,} rows", "raise memory_limit")
     room = min(backend.slab_cells // 16, backend.memory(budget) // (ROW_BYTES * backend.workers(budget)))
@@ -89,6 +117,9 @@ def _from_rows(counter: Counter, tests: Ints, pearson: bool) -> Floats:
 
     def count(span: tuple[int, int]) -> Floats:
         part, weights = tests[slice(*span)], xp.tile(own, span[1] - span[0])
+        for test, member in np.argwhere(blanks[slice(*span)] >= 0).tolist():
+            seen = to_host(rows.table.codes[int(part[test, member])] != int(blanks[span[0] + test, member]))
+            weights[test * n_rows : (test + 1) * n_rows] *= xp.asarray(seen)
         sets = np.full((4, *part.shape), -1, np.int32)
         sets[0], sets[3, :, 2:] = part, part[:, :-2]
         sets[1, :, 1:], sets[2, :, 1:] = np.delete(part, -1, axis=1), np.delete(part, -2, axis=1)
@@ -98,7 +129,9 @@ def _from_rows(counter: Counter, tests: Ints, pearson: bool) -> Floats:
         def pooled(values: Array, level: int) -> Array:
             return xp.bincount(numbers[level], weights=values, minlength=len(weights))
 
-        cell, row, column, stratum = (xp.take(pooled(weights, level), numbers[level]) for level in range(4))
+        cell, row, column, stratum = (
+            xp.maximum(xp.take(pooled(weights, level), numbers[level]), 1) for level in range(4)
+        )
         ratio = cell * stratum / (row * column)  # of the count to what is expected
         terms = weights * (ratio - 1 if pearson else 2 * xp.log(ratio))
         spare_rows, spare_columns = (xp.maximum(xp.rint(pooled(weights / each, 3)) - 1, 0) for each in (row, column))

@@ -1,14 +1,29 @@
 """One column of a user's table: from its values to its distinct labels and a code for each row."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from gpubn.core.arrays import Array, Flags, Ints, device_namespace, spans, to_host
+from gpubn.core.arrays import Array, Flags, Floats, Ints, device_namespace, spans, to_host
+from gpubn.core.errors import InputError
 from gpubn.core.jit import kernel
 from gpubn.core.simd import peek
+
+FEW = 8  # labels that are quicker to compare with, on vectors, than to look up
+
+
+class Kind(IntEnum):
+    """Where a column's labels come from."""
+
+    PLAIN = 0
+    TYPED = 1  # a text file, so that "1" is a number
+    CATEGORICAL = 2  # they are states, but in no order
+    DECLARED = 3  # they are the states, in order
 
 
 @dataclass(frozen=True)
@@ -17,45 +32,83 @@ class Column:
 
     labels: list[Any]
     codes: Array  # on the host, or on the device that the values were on
-    declared: bool = False  # whether the labels are the states, in order
-    typed: bool = False  # whether the labels come from a text file, so that "1" is a number
+    kind: Kind = Kind.PLAIN
+
+    def take(self, rows: Flags) -> "Column":
+        return replace(self, codes=self.codes[(device_namespace(self.codes) or np).asarray(rows)])
+
+    def spread(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Each row's value, given each label's and one more for code -1."""
+        return values[to_host(self.codes)]
+
+    def tally(self, weights: Floats | None) -> Floats:
+        return np.bincount(to_host(self.codes).astype(np.int64) + 1, weights, len(self.labels) + 1)[1:].astype(
+            np.float64
+        )
 
     def used(self, rows: Flags | None) -> Flags:
-        """Which labels occur in the chosen rows. One more flag at the end is for code -1."""
-        xp = device_namespace(self.codes)
-        codes = self.codes if rows is None else self.codes[(xp or np).asarray(rows)]
-        if xp:
+        """Which labels occur in the chosen rows, or all if declared. One more flag at the end is for code -1."""
+        codes = self.codes if rows is None else self.take(rows).codes
+        if xp := device_namespace(codes):
             return to_host(xp.bincount(codes.astype(np.int32), minlength=len(self.labels) + 1)) > 0
-        if self.declared and codes.min() >= 0:
-            return np.arange(len(self.labels) + 1) < len(self.labels)
+        if self.kind == Kind.DECLARED:
+            return np.append(np.ones(len(self.labels), bool), codes.min(initial=0) < 0)
         return _mark(np.require(codes, requirements=["C", "W"]), len(self.labels) + 1)
 
     def recode(self, new_codes: Ints, out: Ints) -> None:
-        """Write new_codes[code] for each row of a column on the host."""
-        unchanged = new_codes[:-1] == np.arange(len(self.labels))
-        if unchanged.all():  # -1 wraps round to the blank code
+        """Write new_codes[code] for each row of a column on the host. -1 wraps round to the blank code."""
+        if new_codes[-1] == -1 and (new_codes[:-1] == np.arange(len(self.labels))).all():
             np.copyto(out, self.codes, casting="unsafe")
         else:
-            _look_up(np.require(self.codes, requirements=["C", "W"]), new_codes, out)
+            _look_up(np.require(self.codes, requirements=["C", "W"]), new_codes.astype(out.dtype), out)
 
 
 @kernel
 def _mark(codes: Ints, count: int) -> Flags:
     used = np.zeros(count, np.bool_)
-    for code in codes:
-        used[code] = True
+    if count > FEW:
+        for code in codes:
+            used[code] = True
+    for code in range(-1, count - 1 if count <= FEW else -1):
+        for first in range(0, len(codes), 4096):
+            block, found = codes[first : first + 4096], False
+            for row in range(len(block)):
+                found |= block[row] == code
+            if found:
+                used[code] = True
+                break
     return used
 
 
 @kernel
 def _look_up(codes: Ints, table: Ints, out: Ints) -> None:
+    if len(table) > FEW or out.itemsize > 1:
+        for row in range(len(codes)):
+            out[row] = peek(table, codes[row] if codes[row] >= 0 else len(table) - 1)
+        return
+    packed = np.int64(table[-1])  # a byte for each code, from -1
+    for code in range(len(table) - 1):
+        packed |= np.int64(table[code]) << 8 * code + 8
     for row in range(len(codes)):
-        out[row] = peek(table, codes[row] if codes[row] >= 0 else len(table) - 1)
+        out[row] = packed >> 8 * codes[row] + 8
+
+
+def narrowed(pieces: list[Ints], labels: int) -> Ints:
+    return np.concatenate(pieces, dtype=np.int8 if labels < 128 else np.int32, casting="unsafe")
+
+
+def as_column(name: Hashable, values: Any) -> Column:
+    try:
+        if isinstance(values, Column):
+            return values
+        return values.column() if hasattr(type(values), "column") else from_values(values)
+    except TypeError:
+        raise InputError(f"column {name!r} holds values that cannot be states, such as lists") from None
 
 
 def _is_narrow(values: Array) -> bool:
     """Small whole numbers are their own codes, which is far quicker than hashing them."""
-    return values.dtype.kind in "iub" and int(values.min()) >= 0 and int(values.max()) < 128
+    return values.dtype.kind in "iub" and values.size > 0 and int(values.min()) >= 0 and int(values.max()) < 128
 
 
 def _from_narrow(values: Array, is_boolean: bool) -> Column:
@@ -65,7 +118,7 @@ def _from_narrow(values: Array, is_boolean: bool) -> Column:
 def from_values(values: Any) -> Column:
     """From a pandas Series, or a one-dimensional array on the host or a device."""
     if isinstance(values.dtype, pd.CategoricalDtype):
-        return Column(values.dtype.categories.tolist(), values.array.codes, declared=True)
+        return Column(values.dtype.categories.tolist(), values.array.codes, Kind.DECLARED)
     if isinstance(values, pd.Series):
         values = values.to_numpy() if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iubf" else values
     if isinstance(values.dtype, np.dtype) and _is_narrow(values):
@@ -76,7 +129,7 @@ def from_values(values: Any) -> Column:
     if isinstance(values, np.ndarray) and not values.dtype.isnative:
         values = values.astype(values.dtype.newbyteorder("="))
     codes, distinct = pd.factorize(values)
-    return Column(distinct.tolist(), codes.astype(np.int8 if len(distinct) < 128 else np.int32))
+    return Column(distinct.tolist(), narrowed([codes], len(distinct)))
 
 
 def by_column(array: Array) -> Array:

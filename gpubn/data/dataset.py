@@ -1,47 +1,47 @@
 """A table encoded once, for any number of calls."""
 
-import os
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from gpubn.core.arrays import Array, Ints, device_namespace, to_host
+from gpubn.core.arrays import Floats, device_namespace, to_host
 from gpubn.core.budget import Budget
-from gpubn.core.errors import InputError, LimitError, listed
-from gpubn.core.schema import Schema, as_list, repeated
-from gpubn.data.columns import Column, by_column, from_values
-from gpubn.data.states import ColumnProblem, states_of
-from gpubn.data.weights import Weights
-
-MOST_ROWS = 2**31 - 2**20
-
-
-class Chunk(NamedTuple):
-    """Some rows that count: each has a positive weight and no blank."""
-
-    codes: Array  # [column, row]
-    counts: Ints | None  # in units of `Dataset.weights.unit`; None if every row counts once
+from gpubn.core.errors import InputError, listed
+from gpubn.core.schema import Schema
+from gpubn.data.encoding import Part, encode
+from gpubn.data.options import Options
+from gpubn.data.parts import Parts
+from gpubn.data.sources import tables
+from gpubn.data.weights import Weights, check_length, checked_weights
 
 
 class Dataset:
     """A table of discrete variables.
 
     Args:
-        source: A pandas DataFrame, a NumPy, CuPy or JAX array of rows, or the path of a CSV file, plain or gzipped.
-            An array's columns are named 0, 1, ... Given another Dataset and `weights`, the two share their codes.
+        source: A pandas, Polars, Arrow or Dask table; a NumPy, CuPy or JAX array of rows, whose columns are named 0,
+            1, ...; the path of a CSV, TSV, Parquet or Excel file, or of a folder of them; or a list or stream of any
+            of these. Given another Dataset and `weights`, the two share their codes.
         weights: A frequency for each row, or the name of a column that holds them. They may be fractional.
         states: For any of the columns, its states in order, whether or not they occur. A categorical declares its
             categories. Other columns have the states seen in rows of positive weight, sorted.
+        bins: For all measurements, or as a dict for each column: a number of quantiles, `Bins(5, "width")`, or edges.
         columns: The columns to keep, in order.
         drop: The columns to leave out.
-        encoding: A CSV file's text encoding, if it is not UTF-8.
+        missing: The labels of missing cells, in place of "NA" and "?". Empty cells, None and NaN are always missing.
+        blanks: "keep" missing cells as missing, "drop" their rows, or make them a "state".
+        case: "merge" labels that differ only in case, or "keep" them apart. By default they are an error.
+        encoding: A text file's encoding, if it is not UTF-8.
+        sheet: The name of the sheet, if a spreadsheet has several.
+        memory_limit: Files and streams whose codes pass an eighth of this are spilled to disk.
     """
 
     schema: Schema
     weights: Weights
-    _codes: Array  # [column, row], unsigned; the largest code is kept for blanks
+    parts: Parts[Part]
 
     def __init__(
         self,
@@ -49,25 +49,46 @@ class Dataset:
         *,
         weights: Any = None,
         states: Mapping[Any, Sequence[Hashable]] | None = None,
+        bins: Any = None,
         columns: Sequence[Hashable] | None = None,
         drop: Sequence[Hashable] | None = None,
+        missing: Sequence[Hashable] | None = None,
+        blanks: str = "keep",
+        case: str | None = None,
         encoding: str | None = None,
+        sheet: str | None = None,
+        memory_limit: float | str | None = None,
     ) -> None:
+        options, budget = Options.of(states, bins, columns, drop, missing, blanks, case), Budget.of(None, memory_limit)
         if not isinstance(source, Dataset):
-            self._encode(source, Budget.of(), weights, states, columns, drop, encoding)
-        elif any(option is not None for option in (states, columns, drop, encoding)):
+            found = encode(source, tables(source, encoding, sheet, budget), weights, options, budget)
+            self._hold(*found, budget)
+        elif options != Options() or any(option is not None for option in (encoding, sheet, memory_limit)):
             raise InputError("a Dataset is encoded already and takes only new weights; start from its source")
+        elif weights is None:
+            self.__dict__ = source.__dict__.copy()
         else:
-            self._reweight(source, weights)
+            self._reweight(source, checked_weights(weights), budget)
 
     @classmethod
-    def of(cls, data: Any, budget: Budget) -> "Dataset":
-        """`data` as a Dataset, encoded on the budget's threads if it is not one yet."""
+    def of(cls, data: Any, budget: Budget, options: Options | None = None) -> "Dataset":
+        """`data` as a Dataset, encoded within the budget if it is not one yet."""
         if isinstance(data, Dataset):
             return data
+        budget = budget.untimed()
+        return cls.of_parts(*encode(data, tables(data, None, None, budget), None, options or Options(), budget), budget)
+
+    @classmethod
+    def of_parts(cls, schema: Schema, weights: Weights, parts: Parts[Part], budget: Budget) -> "Dataset":
         dataset = cls.__new__(cls)
-        dataset._encode(data, budget.untimed(), None, None, None, None, None)
+        dataset._hold(schema, weights, parts, budget)
         return dataset
+
+    def _hold(self, schema: Schema, weights: Weights, parts: Parts[Part], budget: Budget) -> None:
+        self.schema, self.weights, self.parts = schema, weights, parts
+        lengths, blanks = zip(*parts.map(_measure, budget), strict=True)
+        self.starts = np.cumsum([0, *lengths])  # of the parts, in rows
+        self.blank_shares: Floats = np.sum(blanks, axis=0) * weights.unit / weights.total
 
     @property
     def names(self) -> list[Hashable]:
@@ -78,140 +99,63 @@ class Dataset:
         return self.schema.states_by_name()
 
     @property
-    def n_rows(self) -> int:
-        return int(self._codes.shape[1])
+    def bins(self) -> dict[Hashable, tuple[float, ...]]:
+        """The edges of each binned column."""
+        return dict(self.schema.edges)
 
-    def chunks(self) -> Iterator[Chunk]:
-        """The rows that count, as often as asked. A table in memory is one chunk."""
-        codes, counts = self._codes, self.weights.counts
-        if counts is not None and not counts.all():
-            xp = device_namespace(codes) or np
-            codes, counts = xp.take(codes, xp.asarray(np.flatnonzero(counts)), axis=1), counts[counts > 0]
-        yield Chunk(codes, None if counts is None or counts.max() == 1 else counts)
+    @property
+    def blanks(self) -> dict[Hashable, float]:
+        """For each column with missing cells, their share of its weight."""
+        return {self.schema.names[at]: float(self.blank_shares[at]) for at in np.flatnonzero(self.blank_shares)}
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.starts[-1])
 
     def __repr__(self) -> str:
-        weight = "" if self.weights.counts is None else f", total weight {self.weights.total:,.10g}"
-        return f"<Dataset: {self.n_rows:,} rows, {len(self.schema.names):,} columns{weight}>"
+        weight = "" if self.weights.total == self.n_rows else f", total weight {self.weights.total:,.10g}"
+        blanks = f", {self.blank_shares.mean():.2%} of the cells blank" if self.blanks else ""
+        return f"<Dataset: {self.n_rows:,} rows, {len(self.schema.names):,} columns{weight}{blanks}>"
 
-    def _reweight(self, source: "Dataset", weights: Any) -> None:
-        self.schema, self._codes = source.schema, source._codes
-        self.weights = source.weights if weights is None else Weights.of(weights, source.n_rows)
-        if source.weights.positive is not None:
-            blank = to_host(next(self.chunks()).codes.max(axis=1)) >= self.schema.arity
-            if blank.any():
-                names = listed(self.schema.names[column] for column in np.flatnonzero(blank))
+    @cached_property
+    def blanks_as_states(self) -> "Dataset":
+        """With one more state, the last, in each column that has blanks."""
+        budget, arity = Budget.of(), self.schema.arity
+
+        def widened(part: Part, _: int) -> Part:
+            xp = device_namespace(part.codes) or np
+            return Part(xp.minimum(part.codes, xp.asarray(arity.astype(part.codes.dtype))[:, None]), part.counts)
+
+        states = tuple(
+            (*own, None) if share else own for own, share in zip(self.schema.states, self.blank_shares, strict=True)
+        )
+        return Dataset.of_parts(
+            replace(self.schema, states=states), self.weights, self.parts.replaced(widened, budget), budget
+        )
+
+    def _reweight(self, source: "Dataset", values: Floats, budget: Budget) -> None:
+        check_length(values, source.n_rows)
+        weights, starts, names = Weights.of(lambda job: [job(values)]), source.starts, source.names
+
+        def reweighted(part: Part, number: int) -> Part:
+            counts = weights.counts(values[starts[number] : starts[number + 1]])
+            if (
+                part.counts is not None
+                and (blank := _measure(Part(part.codes, counts * (part.counts == 0)), 0)[1]).any()
+            ):
+                unread = listed(names[column] for column in np.flatnonzero(blank))
                 raise InputError(
-                    f"rows that had weight 0 are missing or hold new states in {names}; declare the states"
+                    f"rows that had weight 0 are missing or hold new states in {unread}; start from the source"
                 )
+            return Part(part.codes, counts)
 
-    def _encode(
-        self, source: Any, budget: Budget, weights: Any, states: Any, columns: Any, drop: Any, encoding: str | None
-    ) -> None:
-        values, is_array = _open(source, encoding, budget.threads)
-        if states is not None and not isinstance(states, Mapping):
-            raise InputError("states must map names of columns to lists of states")
-        declared = states or {}
-        names = _chosen(values, list(declared), columns, drop)
-        if isinstance(weights, str):
-            _chosen(values, [weights], None, None)
-            names = [name for name in names if name != weights]
-            weights = _numbers(weights, values[weights])
-        elif (
-            isinstance(weights, pd.Series)
-            and isinstance(source, pd.DataFrame)
-            and not weights.index.equals(source.index)
-        ):
-            raise InputError("weights has another index than the data; reindex it, or pass an array to go by position")
-        if any(pd.isna(name) is True for name in names):
-            raise InputError("a column is named None or NaN; give it a name")
-        if not names:
-            raise InputError("the data has no columns")
-        n_rows = len(values[names[0]].codes if isinstance(values[names[0]], Column) else values[names[0]])
-        if not n_rows:
-            raise InputError("the data has no rows")
-        if n_rows > MOST_ROWS:
-            raise LimitError(
-                f"the data has {n_rows:,} rows and the limit is {MOST_ROWS:,}; merge equal rows as weights"
-            )
-        self.weights = Weights.of(weights, n_rows)
-
-        def read(name: Hashable) -> tuple[Column, list[Hashable], Ints] | ColumnProblem:
-            try:
-                column = values[name] if isinstance(values[name], Column) else from_values(values[name])
-                return column, *states_of(name, column, declared.get(name), self.weights.positive, is_array)
-            except ColumnProblem as problem:
-                return problem
-            except TypeError:
-                raise InputError(f"column {name!r} holds values that cannot be states, such as lists") from None
-
-        xp = device_namespace(values[names[0]])
-        seconds = n_rows * len(names) * 2e-10 if n_rows > 250_000 and not xp else 0  # short columns hold the GIL
-        outcomes = budget.map(read, names, seconds)
-        problems: dict[str, list[Hashable]] = {}
-        for name, outcome in zip(names, outcomes, strict=True):
-            if isinstance(outcome, ColumnProblem):
-                problems.setdefault(str(outcome), []).append(name)
-        if problems:
-            raise InputError(". Also ".join(text.format(listed(found, 100)) for text, found in problems.items()))
-        found = [outcome for outcome in outcomes if not isinstance(outcome, ColumnProblem)]
-        self.schema = Schema(tuple(names), tuple(tuple(states) for _, states, _ in found))
-
-        code_type = np.uint8 if self.schema.arity.max() <= 255 else np.uint16
-        if xp:
-            self._codes = xp.stack(
-                [xp.take(xp.asarray(new.astype(code_type)), column.codes.astype(np.int32)) for column, _, new in found]
-            )
-        else:
-            self._codes = np.empty((len(names), n_rows), code_type)
-            budget.map(lambda at: found[at][0].recode(found[at][2], self._codes[at]), range(len(names)), seconds)
+        self._hold(source.schema, weights, source.parts.replaced(reweighted, budget), budget)
 
 
-def _open(source: Any, encoding: str | None, threads: int) -> tuple[dict[Hashable, Any], bool]:
-    """A source's columns by name, and whether it is a bare array."""
-    is_file = isinstance(source, str | os.PathLike)
-    if encoding is not None and not is_file:
-        raise InputError("encoding applies only to files")
-    is_array = isinstance(source, np.ndarray) or device_namespace(source) is not None
-    names: list[Hashable]
-    columns: Any
-    if is_file:
-        from gpubn.data.text import read_csv
-
-        names, columns = read_csv(source, encoding, threads)
-    elif isinstance(source, pd.DataFrame):
-        names, columns = source.columns.tolist(), [values for _, values in source.items()]
-    elif not is_array:
-        raise InputError(f"data must be a DataFrame, an array or the path of a CSV file, not {type(source).__name__}")
-    elif source.ndim != 2:
-        raise InputError(f"an array of data needs two axes, rows and columns, but this one has shape {source.shape}")
-    elif isinstance(source, np.ma.MaskedArray) and np.ma.is_masked(source):
-        raise InputError(ColumnProblem.MISSING.format(listed(np.flatnonzero(source.mask.any(axis=0)).tolist())))
-    else:
-        source = np.asarray(source) if isinstance(source, np.ndarray) else source
-        names, columns = list(range(source.shape[1])), by_column(source) if source.size else source.T
-    if twice := repeated(names):
-        raise InputError(f"more than one column is named {listed(twice)}")
-    return dict(zip(names, columns, strict=True)), is_array
-
-
-def _chosen(values: dict[Hashable, Any], mentioned: list[Hashable], columns: Any, drop: Any) -> list[Hashable]:
-    """The names that `columns` and `drop` leave, once those and any others mentioned are known to exist."""
-    kept = list(values) if columns is None else as_list(columns, "columns")
-    dropped = [] if drop is None else as_list(drop, "drop")
-    if unknown := [
-        name for name in (*mentioned, *kept, *dropped) if not isinstance(name, Hashable) or name not in values
-    ]:
-        raise InputError(f"no column is named {listed(unknown)}; the data has {listed(values)}")
-    if twice := repeated(kept):
-        raise InputError(f"columns repeats {listed(twice)}")
-    unwanted = set(dropped)
-    return [name for name in kept if name not in unwanted]
-
-
-def _numbers(name: str, values: Any) -> Any:
-    if not isinstance(values, Column):
-        return values
-    numbers = pd.to_numeric(pd.Series(values.labels), errors="coerce").to_numpy(np.float64)[values.codes]
-    if len(bad := np.flatnonzero(np.isnan(numbers))):
-        raise InputError(f"the weights in column {name!r} must be numbers, not {values.labels[values.codes[bad[0]]]!r}")
-    return numbers
+def _measure(part: Part, _: int) -> tuple[int, Floats]:
+    """Its rows, and the count of the blanks in each column."""
+    blanks, n_rows = np.zeros(len(part.codes)), part.codes.shape[1]
+    for column in np.flatnonzero(to_host(part.codes.max(axis=1)) == part.blank).tolist() if n_rows else ():
+        blank = to_host(part.codes[column] == part.blank)
+        blanks[column] = np.count_nonzero(blank) if part.counts is None else part.counts[blank].sum()
+    return n_rows, blanks

@@ -1,143 +1,187 @@
-"""From a column's labels to its states."""
+"""From the labels that a column holds to its states."""
 
-import re
 from collections.abc import Hashable, Sequence
 from numbers import Real
-from typing import Any
-from unicodedata import normalize
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from gpubn.core.arrays import Flags, Ints
-from gpubn.core.errors import InputError, listed
-from gpubn.core.schema import as_list, label_key, repeated
-from gpubn.data.columns import Column
+from gpubn.core.arrays import Flags, Floats
+from gpubn.core.errors import InputError, LimitError, listed
+from gpubn.core.schema import MOST_STATES, Schema, label_key, repeated
+from gpubn.data.bins import Bins, Edges, bin_names
+from gpubn.data.columns import Column, Kind
+from gpubn.data.labels import BLANK_STATE, as_number, gist, is_missing, markers, numbers, tidy
+from gpubn.data.matching import grown_states
+from gpubn.data.options import Options
 
-MISSING = ("", "NA", "?")
-MOST_STATES = 65_535
-FEW_STATES = 32  # no column with this few labels is taken for an identifier
-FEW_FRACTIONS = 12  # nor one with this few for a measurement
-BLANK = -1
-_NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]{0,40})(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")  # "007" is a code, not 7
-_MISSING_IN_FILES = (*MISSING, "NaN", "nan", "#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
+FEW_STATES = 32  # no column with this few labels is taken for an identifier, or for measured whole numbers
+FEW_FRACTIONS = 12  # nor one with this few for any measurement
+MOST_LABELS = 2 * MOST_STATES  # that are worth reading as labels
+MOST_VALUES = 50_000_000  # distinct, for quantiles
+GLANCE = 512  # labels that show what a column is
 
-
-class ColumnProblem(Exception):
-    """A fault that several columns may share, so that one message names them all."""
-
-    MISSING = (
-        "missing cells in {}; gpubn needs complete rows, so fill the cells, leave out those rows or columns, "
-        "or declare the marker as a state"
-    )
-    NOT_DISCRETE = (
-        "measurements or identifiers, not states, in {}; bin them (pandas.qcut does), leave them out with drop=, "
-        "or declare their states"
-    )
+_ADVICE = {
+    "measured": "measurements in {0}; pass bins=4 (--bins 4) for quartiles, or declare their states",
+    "identifies": "identifiers in {0}; pass drop=[{0}] (--drop), or declare their states",
+    "alike": "labels that may or may not be one state in {0}; pass case='merge' or case='keep' (--case)",
+    "strays": "text among the numbers in {0}; if it marks missing cells, list it in missing= (--missing)",
+    "crowded": f"over {MOST_STATES:,} states, which is the limit, in {{0}}; bin or drop them",
+    "empty": "no values in {0}; pass drop=[{0}] (--drop), or declare their states",
+}
 
 
-def _as_number(text: str) -> int | float:
-    return int(text) if text.lstrip("+-").isdigit() else float(text)
+class _Problem(Exception):
+    """A key of _ADVICE, and perhaps some labels to show. One message names all the columns that share it."""
 
 
-def _tidy(label: Any) -> Hashable:
-    """Outer spaces, the way an accent is encoded, and 1.0 beside 1 make no new state."""
-    label = label.item() if isinstance(label, np.generic) else label
-    if isinstance(label, str):
-        return normalize("NFC", label.strip())
-    return int(label) if isinstance(label, float) and label.is_integer() else label
+class Seen(NamedTuple):
+    """The labels of a column in the rows that count, or all of its declared ones."""
 
+    labels: list[Any]
+    kind: Kind
+    blank: bool  # whether some row has no label at all
+    weights: Floats | None = None  # of each label, if quantiles may be wanted
 
-def _gist(label: Hashable) -> str:
-    """What is left without case, full-width forms or a full stop."""
-    return normalize("NFKC", str(label)).casefold().removesuffix(".")
+    @classmethod
+    def of(cls, name: Hashable, column: Column, weights: Floats | None, rows: Flags | None, options: Options) -> "Seen":
+        used, bins = column.used(rows), options.bins.get(name, options.measurements)
+        if column.kind == Kind.DECLARED and name not in options.bins:
+            return cls(column.labels, column.kind, bool(used[-1]))
+        places = np.flatnonzero(used[:-1])
+        labels = column.labels if len(places) == len(column.labels) else [column.labels[at] for at in places.tolist()]
+        if isinstance(bins, Bins) and bins.by == "quantile":
+            return cls(labels, column.kind, bool(used[-1]), column.tally(weights)[places])
+        return cls(labels, column.kind, bool(used[-1]))._shortened(options)
 
-
-def _is_missing(label: Hashable, markers: Sequence[str]) -> bool:
-    return label in markers if isinstance(label, str) else pd.isna(label) is True
-
-
-def _declared_states(name: Hashable, declared: Any) -> list[Hashable]:
-    states = as_list(declared, f"the states of {name!r}")
-    if isinstance(declared, set | frozenset):
-        states.sort(key=label_key)
-    if not states or not all(isinstance(state, Hashable) and not _is_missing(state, ()) for state in states):
-        raise InputError(f"the states of {name!r} must be one or more labels, none of them None or NaN")
-    if twice := repeated(states):
-        raise InputError(f"the states of {name!r} repeat {listed(twice)}")
-    return states
-
-
-def _match(name: Hashable, labels: dict[int, Hashable], states: list[Hashable], typed: bool) -> dict[int, int]:
-    """The code of each label among declared states."""
-    code_of = {form(state): code for form in (_tidy, lambda state: state) for code, state in enumerate(states)}
-    for code, state in enumerate(states if typed else ()):
-        for text in (str(state), str(state).upper(), str(state).lower())[: 3 if isinstance(state, bool) else 1]:
-            code_of.setdefault(text, code)
-    codes, unknown = {}, []
-    for place, label in labels.items():
-        forms = [label, tidy := _tidy(label)]
-        if typed and _NUMBER.fullmatch(str(tidy)):
-            forms += [number := _tidy(_as_number(str(tidy))), str(number)]
-        if known := [form for form in forms if form in code_of]:
-            codes[place] = code_of[known[0]]
-        elif _is_missing(tidy, _MISSING_IN_FILES if typed else MISSING):
-            raise ColumnProblem(ColumnProblem.MISSING)
-        else:
-            unknown.append(label)
-    if unknown:
-        raise InputError(f"column {name!r} holds {listed(unknown, 5)}, but its declared states are {listed(states)}")
-    return codes
-
-
-def _infer(
-    name: Hashable, labels: dict[int, Hashable], typed: bool, n_rows: int, is_array: bool
-) -> dict[int, Hashable]:
-    """The state that each label stands for, where none were declared."""
-    tidy = {place: _tidy(label) for place, label in labels.items()}
-    if any(_is_missing(label, _MISSING_IN_FILES if typed else MISSING) for label in tidy.values()):
-        raise ColumnProblem(ColumnProblem.MISSING)
-    if typed and all(_NUMBER.fullmatch(str(label)) for label in tidy.values()):
-        tidy = {place: _tidy(_as_number(str(label))) for place, label in tidy.items()}
-    states = set(tidy.values())
-    numeric = all(isinstance(state, Real) for state in states)
-    measured = numeric and len(states) > FEW_FRACTIONS and any(isinstance(state, float) for state in states)
-    identifies = len(states) > max(FEW_STATES, 0.9 * n_rows) and not (is_array and numeric)
-    if measured or identifies:
-        raise ColumnProblem(ColumnProblem.NOT_DISCRETE)
-    if alike := repeated(_gist(state) for state in states):
-        spellings = sorted((state for state in states if _gist(state) == alike[0]), key=label_key)
-        raise InputError(
-            f"column {name!r} holds {listed(spellings)}, which may or may not be one state; "
-            "spell them alike, or declare the column's states to keep them apart"
+    def _shortened(self, options: Options) -> "Seen":
+        """Of very many labels, only the extremes and the missing ones can matter."""
+        if len(self.labels) <= MOST_LABELS + 3:
+            return self
+        values = numbers(self.labels, markers(options.missing, self.kind == Kind.TYPED))[0]
+        finite = np.isfinite(values)
+        places = (
+            np.where(finite, values, np.inf).argmin(),
+            np.where(finite, values, -np.inf).argmax(),
+            np.isnan(values).argmax(),
         )
-    return tidy
+        return self._replace(labels=self.labels[:MOST_LABELS] + [self.labels[place] for place in places])
+
+    def joined(self, other: "Seen", options: Options) -> "Seen":
+        place = {label: at for at, label in enumerate(dict.fromkeys([*self.labels, *other.labels]))}
+        labels, kind, blank = list(place), max(self.kind, other.kind), self.blank or other.blank
+        if Kind.DECLARED in (self.kind, other.kind):
+            shorter, longer = sorted((self.labels, other.labels), key=len)
+            rest = iter(longer)
+            agree = self.kind == other.kind and all(label in rest for label in shorter)
+            labels, kind = (longer, kind) if agree else (labels, Kind.CATEGORICAL)
+        if self.weights is None or other.weights is None:
+            return Seen(labels, kind, blank)._shortened(options)
+        if len(labels) > MOST_VALUES:
+            raise LimitError(f"quantiles take up to {MOST_VALUES:,} distinct values; bin by width or give the edges")
+        places = list(map(place.__getitem__, [*self.labels, *other.labels]))
+        return Seen(
+            list(place),
+            kind,
+            blank,
+            np.bincount(places, np.r_[self.weights, other.weights], len(place)).astype(np.float64),
+        )
 
 
-def states_of(
-    name: Hashable, column: Column, declared: Any, rows: Flags | None, is_array: bool
-) -> tuple[list[Hashable], Ints]:
-    """A column's states, and the state of each of its codes. Only `rows` are looked at; other labels become BLANK."""
-    if declared is not None and column.declared:
-        column = Column(column.labels, column.codes)  # categories that no row holds need not be among the states
-    used = column.used(rows)
-    if used[-1]:
-        raise ColumnProblem(ColumnProblem.MISSING)
-    labels = {place: column.labels[place] for place in np.flatnonzero(used).tolist()}
-    if column.declared:
-        states, codes = column.labels, {place: place for place in range(len(column.labels))}
-    elif declared is not None:
-        states = _declared_states(name, declared)
-        codes = _match(name, labels, states, column.typed)
-    elif len(labels) > 2 * MOST_STATES:  # not worth reading them all
-        raise ColumnProblem(ColumnProblem.NOT_DISCRETE)
-    else:
-        state_of = _infer(name, labels, column.typed, len(column.codes), is_array)
-        states = sorted(set(state_of.values()), key=label_key)
-        code_of = {state: code for code, state in enumerate(states)}
-        codes = {place: code_of[state] for place, state in state_of.items()}
-    if len(states) > MOST_STATES:
-        raise InputError(f"column {name!r} has {len(states):,} states and the limit is {MOST_STATES:,}; bin or drop it")
-    new_codes = np.full(len(used), BLANK)
-    new_codes[list(codes)] = list(codes.values())
-    return states, new_codes
+def infer_schema(names: list[Hashable], seen: Sequence[Seen], n_rows: int, named: bool, options: Options) -> Schema:
+    """`named` is false for a bare array, whose whole numbers are codes."""
+    states, edges, problems = [], dict[Hashable, Edges](), dict[str, dict[Hashable, list[Hashable]]]()
+    for name, own in zip(names, seen, strict=True):
+        try:
+            found, bins = _states(name, own, n_rows, named, options)
+            if options.blanks == "state" and BLANK_STATE not in found and _has_blanks(own, found, options):
+                found = [*found, BLANK_STATE]
+            if not found or len(found) > MOST_STATES:
+                raise _Problem("crowded" if found else "empty")
+            states.append(tuple(found))
+            edges |= {name: bins} if bins else {}
+        except _Problem as problem:
+            problems.setdefault(problem.args[0], {})[name] = list(problem.args[1:])
+    if problems:
+        raise InputError(
+            "the data has "
+            + ". It also has ".join(_ADVICE[kind].format(_shown(each)) for kind, each in problems.items())
+        )
+    declared = frozenset(
+        name for name, own in zip(names, seen, strict=True) if own.kind == Kind.DECLARED or name in options.states
+    )
+    return Schema(
+        tuple(names),
+        tuple(states),
+        edges,
+        options.known.declared if options.known else declared,
+        options.missing,
+        options.case,
+    )
+
+
+def _shown(columns: dict[Hashable, list[Hashable]]) -> str:
+    return ", ".join(f"{name!r} ({listed(labels, 4)})" if labels else repr(name) for name, labels in columns.items())
+
+
+def _has_blanks(seen: Seen, states: list[Hashable], options: Options) -> bool:
+    marked, known = markers(options.missing, seen.kind == Kind.TYPED), set(states)
+    return seen.blank or any(label not in known and is_missing(tidy(label), marked) for label in seen.labels)
+
+
+def _states(
+    name: Hashable, seen: Seen, n_rows: int, named: bool, options: Options
+) -> tuple[list[Hashable], Edges | None]:
+    marked = markers(options.missing, seen.kind == Kind.TYPED)
+    if known := options.known:
+        return grown_states(known, known.column_of[name], seen.labels, seen.kind), known.edges.get(name)
+    if name in options.states:
+        return options.states[name], None
+    if name in options.bins:
+        return _binned(seen, options.bins[name], options)
+    if seen.kind == Kind.DECLARED:
+        return [label for label in seen.labels if options.missing is None or not is_missing(tidy(label), marked)], None
+    if (
+        len(seen.labels) > FEW_FRACTIONS
+        and seen.kind != Kind.CATEGORICAL
+        and _is_measured(seen, n_rows, named, options)
+    ):
+        if options.measurements is None:
+            raise _Problem("measured")
+        return _binned(seen, options.measurements, options)
+    labels = {label for label in map(tidy, seen.labels[:MOST_LABELS]) if not is_missing(label, marked)}
+    if seen.kind == Kind.TYPED and None not in (spelt := set(map(as_number, labels))):
+        labels = spelt
+    coded = seen.kind == Kind.CATEGORICAL or (not named and all(isinstance(label, Real) for label in labels))
+    if not coded and (len(labels) > max(FEW_STATES, 0.9 * n_rows) or len(seen.labels) > MOST_LABELS):
+        raise _Problem("identifies")
+    states = sorted(labels, key=label_key)
+    if options.case == "merge":
+        return sorted({gist(state): state for state in states}.values(), key=label_key), None
+    if options.case is None and (alike := repeated(map(gist, states))):
+        raise _Problem("alike", *(state for state in states if gist(state) == alike[0]))
+    return states, None
+
+
+def _is_measured(seen: Seen, n_rows: int, named: bool, options: Options) -> bool:
+    marked = markers(options.missing, seen.kind == Kind.TYPED)
+    labels = [label for label in map(tidy, seen.labels[:GLANCE]) if not is_missing(label, marked)]
+    spelt = [as_number(label) if seen.kind == Kind.TYPED or not isinstance(label, str) else None for label in labels]
+    values = set(spelt) - {None}
+    if 4 * spelt.count(None) > len(values):
+        return False
+    if any(isinstance(value, float) for value in values):
+        return len(values) > FEW_FRACTIONS
+    if len(values) <= FEW_STATES or not named:
+        return False
+    if len(seen.labels) >= min(n_rows, MOST_LABELS) and np.ptp(numbers(seen.labels, marked)[0]) == n_rows - 1:
+        raise _Problem("identifies")  # they number the rows
+    return True
+
+
+def _binned(seen: Seen, bins: Bins | Edges, options: Options) -> tuple[list[Hashable], Edges]:
+    values, strays = numbers(seen.labels, markers(options.missing, seen.kind == Kind.TYPED))
+    if strays:
+        raise _Problem("strays", *strays)
+    edges = bins.edges(values, seen.weights) if isinstance(bins, Bins) else bins
+    return bin_names(edges), edges

@@ -3,38 +3,37 @@
 import codecs
 import csv
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from itertools import islice
-from statistics import mode
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from gpubn.core.errors import InputError, listed
+from gpubn.core.errors import InputError
 from gpubn.core.files import PathLike, is_gzip, local, reading
-from gpubn.data.columns import Column
+from gpubn.data.arrow import ArrowValues
+from gpubn.data.columns import Column, Kind
+from gpubn.data.layout import HEAD_LINES, Record, check_header, find_header, usual_width, without_padding
+from gpubn.data.states import FEW_FRACTIONS
 
 SEPARATORS = ",;\t|"
-HEAD_LINES = 50
 THREADED_BYTES = 1 << 22  # below this one thread will do, and can number a bad row
+# Commas are decimal points in a column where one cannot mark thousands, and the others all could be.
+_DECIMAL_COMMA = re.compile(r"(^|\0) *[+-]?(0,\d+|\d+,(\d\d?|\d{4,})) *(\0|$)")
+_OTHER_NUMBER = re.compile(r"\d\.|,[^\0]*,|[^\d],|,[^\d]")
 _ADVICE = "name its encoding with encoding= (--encoding), such as cp1252 or utf-16"
 
 
-class _Record(NamedTuple):
-    end: int  # lines up to and including it
-    fields: list[str]
-
-
-def _records(lines: list[str], separator: str) -> list[_Record]:
+def _records(lines: list[str], separator: str) -> list[Record]:
     """The records that hold anything."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    records = [_Record(reader.line_num, [field.strip() for field in fields]) for fields in reader]
+    records = [Record(reader.line_num, [field.strip() for field in fields]) for fields in reader]
     return [record for record in records if any(record.fields)]
 
 
-def _layout(path: PathLike, lines: list[str]) -> tuple[str, _Record]:
+def _layout(path: PathLike, lines: list[str]) -> tuple[str, Record]:
     """The separator, which is the one that splits most lines alike, and the header."""
     if any("\0" in line for line in lines):
         raise InputError(f"{path} is not a CSV file in this encoding; if it is text, {_ADVICE}")
@@ -50,24 +49,16 @@ def _layout(path: PathLike, lines: list[str]) -> tuple[str, _Record]:
     records = splits[separator]
     if not records:
         raise InputError(f"{path} is empty, or starts with {HEAD_LINES} empty lines")
-    width = sorted(sum(map(bool, record.fields)) for record in records)[len(records) // 2]
     words = {len(record.fields[0].split()) for record in records}
-    if width == 1 and len(words) == 1 and max(words) > 1:
+    if usual_width(records) == 1 and len(words) == 1 and max(words) > 1:
         raise InputError(f"{path} seems to separate its fields by spaces; use commas, semicolons or tabs")
-
-    length = mode(len(record.fields) for record in records[::-1])
-
-    def is_title(fields: list[str]) -> bool:
-        """A title is short of fields, or is one cell padded out with at least two more."""
-        filled = sum(map(bool, fields))
-        if len(fields) < length:
-            return 2 * filled <= width or fields[0].startswith("# ")
-        return bool(fields[0]) and filled == 1 and width > 2
-
-    return separator, next((record for record in records if not is_title(record.fields)), records[0])
+    return separator, find_header(records)
 
 
-def _read_rows(path: PathLike, encoding: str, separator: str, header: _Record, threads: int) -> Any:
+def _read_rows(
+    path: PathLike, encoding: str, separator: str, header: Record, cells: int, threads: int
+) -> Iterator[Any]:
+    """Arrow tables of about `cells`. Only a whole file can be read on several threads."""
     ragged: list[Any] = []
 
     def on_ragged(row: Any) -> str:
@@ -76,13 +67,15 @@ def _read_rows(path: PathLike, encoding: str, separator: str, header: _Record, t
         return "error" if ragged else "skip"
 
     file, names = local(path), [str(place) for place in range(len(header.fields))]
+    size = file.stat().st_size
+    whole = size * (10 if is_gzip(path) else 1) < 8 * cells
     try:
         with pa.input_stream(file, "gzip" if is_gzip(path) else None) as stream:
-            return pyarrow.csv.read_csv(
+            found = (pyarrow.csv.read_csv if whole else pyarrow.csv.open_csv)(
                 stream,
                 pyarrow.csv.ReadOptions(
-                    use_threads=threads > 1 and file.stat().st_size > THREADED_BYTES,
-                    block_size=max(1 << 22, 4096 * len(names)),
+                    use_threads=threads > 1 and size > THREADED_BYTES,
+                    block_size=max(1 << 22 if whole else min(cells, 1 << 23), 4096 * len(names)),
                     skip_rows=header.end,
                     column_names=names,
                     encoding="utf8" if encoding == "utf-8-sig" else encoding,
@@ -90,6 +83,7 @@ def _read_rows(path: PathLike, encoding: str, separator: str, header: _Record, t
                 pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string()))),
             )
+            yield from [found] if whole else map(pa.table, found)
     except pa.ArrowInvalid as error:
         if "UTF8" in str(error):
             raise UnicodeError from None
@@ -103,15 +97,21 @@ def _read_rows(path: PathLike, encoding: str, separator: str, header: _Record, t
 
 
 def _column(path: PathLike, name: str, values: Any, separator: str, width: int) -> Column:
-    values = values.combine_chunks()
-    labels = [re.sub(r'^\s+"(.*)"\s*$', r"\1", label) for label in values.dictionary.to_pylist()]  # `a, "b"`
-    for label in labels:
+    column = ArrowValues(values, Kind.TYPED).column()
+    labels, text = column.labels, "\0".join(column.labels)  # there may be millions, and few need a closer look
+    if '"' in text:
+        labels = [re.sub(r'^\s+"(.*)"\s*$', r"\1", label) for label in labels]  # `a, "b"`
+    for label in labels if "\n" in text else ():
         if "\n" in label and (label.endswith("\n") or label.partition("\n")[2].count(separator) >= width - 1 > 0):
             raise InputError(f"a quote in column {name!r} of {path} is not closed, at {label[:40]!r}")
-    return Column(labels, values.indices.to_numpy().astype(np.int8 if len(labels) < 128 else np.int32), typed=True)
+    if len(labels) > FEW_FRACTIONS and "," in text and _DECIMAL_COMMA.search(text) and not _OTHER_NUMBER.search(text):
+        labels = [label.replace(",", ".") for label in labels]
+    return replace(column, labels=labels)
 
 
-def read_csv(path: PathLike, encoding: str | None, threads: int) -> tuple[list[Hashable], list[Column]]:
+def read_csv(
+    path: PathLike, encoding: str | None, cells: int, threads: int
+) -> Iterator[tuple[list[Hashable], list[Column]]]:
     try:
         encoding = "utf-8-sig" if encoding is None or codecs.lookup(encoding).name == "utf-8" else encoding
         "".encode(encoding)  # refuses codecs that are not for text, such as hex
@@ -126,34 +126,11 @@ def read_csv(path: PathLike, encoding: str | None, threads: int) -> tuple[list[H
             raise InputError(f"{path} is not a regular table: {error}") from None
         if header.end == len(lines) and not file.read(1):
             raise InputError(f"{path} has a header but no rows")
-        table = _read_rows(path, encoding, separator, header, threads)
-    names = header.fields
-    columns = [_column(path, *pair, separator, len(names)) for pair in zip(names, table.columns, strict=True)]
-
-    # Spreadsheets save empty rows and columns as bare separators.
-    empty = [np.array([not label.strip() for label in column.labels], bool) for column in columns]
-    if len(columns) > 1 and all(flags.any() for flags in empty):
-        rows = ~np.logical_and.reduce([flags[column.codes] for flags, column in zip(empty, columns, strict=True)])
-        columns = [Column(column.labels, column.codes[rows], typed=True) for column in columns]
-    kept = [place for place, name in enumerate(names) if name or not empty[place].all()]
-    if unnamed := [place + 1 for place in kept if not names[place]]:
-        raise InputError(f"column {unnamed[0]} of {path} has no name; name it, or remove it if it numbers the rows")
-    names, columns = [names[place] for place in kept], [columns[place] for place in kept]
-
-    _check_header(path, names, columns)
-    return [*names], columns
-
-
-def _check_header(path: PathLike, names: list[str], columns: list[Column]) -> None:
-    """A row taken for the header, or a header for a row, would pass in silence."""
-    # Columns that are merely numbered or lettered may well have states of the same names.
-    plain = names == [str(place) for place in range(len(names))] or all(len(n) == 1 and n.isalpha() for n in names)
-    if not plain and all(name in map(str.strip, column.labels) for name, column in zip(names, columns, strict=True)):
-        raise InputError(f"every name in the header of {path} is also in its column; the header is missing or repeated")
-
-    def starts_oddly(column: Column) -> bool:
-        return len(column.codes) > 4 * len(column.labels) and np.count_nonzero(column.codes == column.codes[0]) == 1
-
-    if len(columns) > 1 and all(map(starts_oddly, columns)):
-        first = listed((column.labels[column.codes[0]] for column in columns), 3)
-        raise InputError(f"the first row of {path}, {first}, is like no other; if it is a second header, keep only one")
+        for number, table in enumerate(_read_rows(path, encoding, separator, header, cells, threads)):
+            pairs = zip(header.fields, table.columns, strict=True)
+            names, columns = without_padding(
+                path, header.fields, [_column(path, *pair, separator, len(header.fields)) for pair in pairs]
+            )
+            if not number:
+                check_header(path, names, columns)
+            yield [*names], columns

@@ -1,12 +1,13 @@
 """Row weights as integers, so that counts are exact and add up the same in any order, on any backend."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from math import frexp
+from math import frexp, fsum, gcd
 from typing import Any
 
 import numpy as np
 
-from gpubn.core.arrays import Flags, Ints, to_host
+from gpubn.core.arrays import Floats, Ints, to_host
 from gpubn.core.errors import InputError
 
 LARGEST_TOTAL = 1e15
@@ -16,32 +17,47 @@ LARGEST_TOTAL = 1e15
 class Weights:
     """A row's weight is its count times `unit`. Fractions are kept to about 2**-61 of the total."""
 
-    counts: Ints | None  # None if every row counts once
-    unit: float
     total: float
-    positive: Flags | None = None  # None if no row has weight 0
     whole: bool = True
+    step: float = 1.0  # to which weights are rounded
+    common: int = 1  # steps in a count of one
+
+    @property
+    def unit(self) -> float:
+        return self.common * self.step
 
     @classmethod
-    def of(cls, weights: Any, n_rows: int) -> "Weights":
-        if weights is None:
-            return cls(None, 1.0, float(n_rows))
-        try:
-            values = np.ma.filled((weights if np.ma.isMA(weights) else to_host(weights)).astype(np.float64), np.nan)
-        except (TypeError, ValueError):
-            raise InputError("weights must be numbers, one for each row") from None
-        if values.shape != (n_rows,):
-            raise InputError(f"weights has shape {values.shape}, but the data has {n_rows:,} rows")
-        if len(bad := np.flatnonzero(~np.isfinite(values) | (values < 0))):
-            raise InputError(f"weights must be finite and not negative, but row {bad[0]} has {values[bad[0]]}")
-        total = float(np.minimum(values, 2 * LARGEST_TOTAL).sum())
-        if not 1 + 1e-12 < total <= LARGEST_TOTAL:  # weights normalised to 1 may sum to a hair more
+    def of(cls, each_part: Callable[[Callable[[Floats], Any]], list[Any]]) -> "Weights":
+        """`each_part` applies a function to the weights of every part of a table."""
+        totals, wholes = zip(
+            *each_part(lambda own: (np.minimum(own, 2 * LARGEST_TOTAL).sum(), (own == np.rint(own)).all())), strict=True
+        )
+        if not 1 + 1e-12 < (total := fsum(totals)) <= LARGEST_TOTAL:  # weights normalised to 1 may sum to a hair more
             raise InputError(
                 f"weights are frequencies, so their total must be above 1 and at most {LARGEST_TOTAL:g}, not {total:g}"
             )
-        whole = bool((values == np.rint(values)).all())
-        step = 1.0 if whole else 2.0 ** (frexp(total)[1] - 61)
-        counts = np.rint(values / step).astype(np.int64)
-        common = int(np.gcd.reduce(counts))
-        positive = None if values.all() else values > 0
-        return cls(counts // common, common * step, total, positive, whole)
+        rounded = cls(total, all(wholes), 1.0 if all(wholes) else 2.0 ** (frexp(total)[1] - 61))
+        commons, sums = zip(
+            *each_part(lambda own: (int(np.gcd.reduce(c := rounded.counts(own))), int(c.sum()))), strict=True
+        )
+        return cls(sum(sums) * rounded.step, rounded.whole, rounded.step, gcd(*commons))
+
+    def counts(self, weights: Floats) -> Ints:
+        return np.rint(weights / self.step).astype(np.int64) // self.common
+
+
+def checked_weights(weights: Any) -> Floats:
+    try:
+        values = np.ma.filled((weights if np.ma.isMA(weights) else to_host(weights)).astype(np.float64), np.nan)
+    except (TypeError, ValueError):
+        raise InputError("weights must be numbers, one for each row, or the name of a column") from None
+    if values.ndim != 1:
+        raise InputError(f"weights must have one number for each row, but has shape {values.shape}")
+    if len(bad := np.flatnonzero(~np.isfinite(values) | (values < 0))):
+        raise InputError(f"weights must be finite and not negative, but row {bad[0]} has {values[bad[0]]}")
+    return values
+
+
+def check_length(weights: Floats, n_rows: int) -> None:
+    if len(weights) != n_rows:
+        raise InputError(f"weights has {len(weights):,} numbers, but the data has {n_rows:,} rows")

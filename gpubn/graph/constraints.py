@@ -2,8 +2,8 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
-from itertools import chain
-from typing import Any
+from itertools import chain, combinations_with_replacement
+from typing import TYPE_CHECKING, Any
 
 import networkx as nx
 import numpy as np
@@ -12,6 +12,10 @@ from gpubn.core.arrays import Flags
 from gpubn.core.errors import InputError, listed
 from gpubn.core.schema import as_list, repeated
 from gpubn.graph.dags import as_dag, as_digraph, digraph
+from gpubn.graph.drawing import drawable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Edge = tuple[Hashable, Hashable]
 
@@ -67,6 +71,15 @@ class Constraints:
         counts = {"required edges": self.required, "forbidden edges": self.forbidden, "tiers": self.tiers}
         parts = [f"{what}: {len(items):,}" for what, items in (counts | {"groups": self.graph}).items() if items]
         return f"<Constraints: {', '.join(parts) or 'none'}>"
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the constraint graph, or else the tiers."""
+        from gpubn.plotting.graphs import plot_graph
+
+        if self.graph is None and not self.tiers:
+            raise InputError("only a constraint graph or tiers can be drawn; gpubn.graph.plot draws lists of edges")
+        tiers = digraph(self.tiers, combinations_with_replacement(self.tiers, 2))
+        return plot_graph(drawable(self.graph or tiers), ax, groups=True)
 
     def rules(self, names: Sequence[Hashable], max_parents: int | None = None) -> Rules:
         """For the columns with these names. Raises InputError if no graph on them could comply."""

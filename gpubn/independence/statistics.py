@@ -33,6 +33,8 @@ def ci_tests(
 ) -> pd.DataFrame:
     """For each `(x, y, given)`, a row of `statistic`, `dof` and `p_value`.
 
+    Each test leaves out the rows in which one of its variables is blank.
+
     Args:
         test: "chi2" for Pearson's statistic, or "g" for the likelihood ratio.
         dof: "adjusted" counts only the rows, columns and strata that occur, and "classic" counts them all.
@@ -41,7 +43,7 @@ def ci_tests(
 
     pearson, adjusted = one_of(IS_PEARSON, test, "test"), one_of(IS_ADJUSTED, dof, "kind of dof")
     x, y, given = fields(as_list(tests, "tests"), 3, "a test is (x, y, given)")
-    with counting(data, backend, Budget.of(threads, memory_limit)) as counter:
+    with counting(data, backend, Budget.of(threads, memory_limit), blanks=True) as counter:
         sets, twice = counter.data.schema.sets(given, "the variables that a test is given", x, y)
         if twice is not None:
             raise InputError(
@@ -49,8 +51,9 @@ def ci_tests(
             )
         statistic, freedom = dependences(counter, sets, pearson)
         if not adjusted:
-            strata = counter.table.cells(sets[:, :-2]).clip(max=1e290)
-            freedom = strata * (counter.table.arity[sets[:, -2:]] - 1).prod(axis=1)
+            arity = np.append(counter.data.schema.arity, 1.0)[sets]
+            with np.errstate(over="ignore"):
+                freedom = arity[:, :-2].prod(axis=1).clip(max=1e290) * (arity[:, -2:] - 1).prod(axis=1)
     p_value = np.where(statistic > 0, chdtrc(freedom.clip(1), statistic), 1.0)
     whole = freedom.astype(np.int64) if freedom.max(initial=0) < 2**53 else freedom
     return pd.DataFrame({"statistic": statistic, "dof": whole, "p_value": p_value}, copy=False)
@@ -89,7 +92,8 @@ class DataTester:
     def _dependences(self, tests: Ints) -> Floats:
         """The tests around a hub use a copy of just their columns, which has fewer items and fewer distinct rows."""
         table, sums, rest = self.counter.table, np.empty((2, len(tests))), np.ones(len(tests), bool)
-        for hub in np.flatnonzero(np.bincount(tests[:, -2]) * tests.shape[1] ** 2 > HUB_WORK).tolist():
+        work = np.bincount(tests[:, -2]) * tests.shape[1] ** 2 * (len(self.counter.data.parts) == 1)
+        for hub in np.flatnonzero(work > HUB_WORK).tolist():
             own = np.flatnonzero(tests[:, -2] == hub)
             columns = np.flatnonzero(np.bincount(tests[own].ravel()))
             if len(columns) > min(

@@ -93,7 +93,7 @@ def skeleton(
     if not callable(source):
         if variables is not None:
             raise InputError("data has its own variables; choose among them with Dataset(columns=)")
-        with counting(source, backend, budget) as counter:
+        with counting(source, backend, budget, blanks=True) as counter:
             return search(counter.data.names, DataTester(counter, options))
     if chosen or backend is not None or threads is not None:
         raise InputError("test, alpha, backend and threads apply only to data")

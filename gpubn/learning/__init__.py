@@ -48,7 +48,8 @@ def learn(
     """Learn the graph of a Bayesian network.
 
     Args:
-        data: A Dataset, or anything that one accepts.
+        data: A Dataset, or anything that one accepts. With blanks, searches by score use structural EM, and each
+            test leaves out the rows in which its variables are blank.
         algorithm: "auto" proves the best graph where that is cheap, and otherwise returns the best that it finds.
             The exact algorithms are "exact", "dp", "astar", "bfbnb", "dfbnb" and "weighted-astar", or such as
             `AStar(bound="static")`. They consider every allowed parent set or raise LimitError; under a time limit
@@ -73,7 +74,7 @@ def learn(
     job = Job(algorithm, seed, backends.get(backend), budget, score.equivalent, cap)
 
     def work() -> None:
-        with counting(data, backend, budget.untimed()) as counter:  # until there is some graph to return
+        with counting(data, backend, budget.untimed(), blanks=True) as counter:  # until there is some graph to return
             job.counter, job.rules = counter, as_rules(constraints, counter.data.names, cap)
             follow(job, counter, score)
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from typing import Any
 
@@ -42,6 +42,7 @@ class Job:
     best: Best | None = None  # of the searches by moves, which start from the solver's graph if there is one
     tested: Tested | None = None  # PC's graph, which any search's replaces
     screened: Rules | None = None  # `rules`, narrowed by tests
+    latest: Result | None = None  # with blanks, of the last search of a completion
 
     def solve(self, sets: ParentSets, seconds: float = inf) -> Solver:
         size, advice = (
@@ -69,11 +70,13 @@ class Job:
             if not self.solver and self.lattices:
                 sets, self.depth = self.lattices.parent_sets(HASTY_FAMILIES)
                 self.complete, self.solver = False, self._solver(sets)
-            interrupt.result = self._result() if self.solver or self.best or self.tested else None  # type: ignore[attr-defined]
+            interrupt.result = self._result() if self.solver or self.best or self.tested or self.latest else None  # type: ignore[attr-defined]
             raise
 
     def _result(self) -> Result:
         solver, best, bound, proven_up_to = self.solver, self.best, None, None
+        if self.latest:
+            return self._without_claims(self.latest)
         findings: dict[str, Any] = {}
         complete, listed = self.complete and not self.screened, solver is not None and not self.screened
         if self.tested and not solver and not best:
@@ -99,12 +102,27 @@ class Job:
             backend=self.backend.name,
             max_parents=self.cap,
             own_cap=self.depth if solver and not self.complete and not best else None,
-            states=self.counter.data.states if self.counter else None,
+            schema=self.counter.data.schema if self.counter else None,
             constrained=self.rules is not None,
             trace=tuple(trace if complete else (moment._replace(bound=None) for moment in trace)),
             nodes=solver.nodes if solver else 0,
             steps=tuple((solver.steps if solver else {}) | (best.steps if best else {})),
+            blanks=self.counter.data.blanks if self.counter else {},
             **findings,
+        )
+
+    def _without_claims(self, result: Result) -> Result:
+        """What was proven of a completion says nothing of the data."""
+        return replace(
+            result,
+            cpdag=equivalence_class(result.dag, self.rules),
+            bound=None,
+            proven_up_to=None,
+            algorithm=self.algorithm.name,
+            constrained=self.rules is not None,
+            trace=tuple(moment._replace(bound=None) for moment in result.trace),
+            steps=("structural EM", *result.steps),
+            blanks=self.counter.data.blanks if self.counter else {},
         )
 
     def _graphs(self, edges: list[tuple[Hashable, Hashable]]) -> tuple[nx.DiGraph, nx.DiGraph]:

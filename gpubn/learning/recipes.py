@@ -1,6 +1,7 @@
 """What each algorithm does with the data. Seconds of work are estimates for a reference core, so answers repeat."""
 
 from contextlib import suppress
+from functools import partial
 from math import inf
 
 import numpy as np
@@ -10,7 +11,9 @@ from gpubn.core.errors import InputError, LimitError, listed
 from gpubn.counting.counter import Counter
 from gpubn.graph import as_dag
 from gpubn.learning.job import HASTY_FAMILIES, Job
+from gpubn.learning.missing import expected_score, structural_em
 from gpubn.learning.tested import Tested
+from gpubn.scoring.calls import graph_score
 from gpubn.scoring.deepening import Lattices
 from gpubn.scoring.parent_sets import ParentSets
 from gpubn.scoring.scorer import Scorer
@@ -40,13 +43,18 @@ def follow(job: Job, counter: Counter, score: Score) -> None:
     algorithm = job.search
     if isinstance(job.algorithm, PC | Hybrid):
         budget = job.budget.part(TESTING_SHARE if isinstance(job.algorithm, Hybrid) else 1)
-        job.tested = Tested(counter.under(budget), score, job.algorithm, job.rules, job.cap)
+        scoring = partial(expected_score, seed=job.seed) if counter.data.blanks else graph_score
+        job.tested = Tested(
+            counter.under(budget), lambda dag, own: scoring(dag, own, score), job.algorithm, job.rules, job.cap
+        )
         if isinstance(job.algorithm, PC):
             job.tested.run()
             return
         job.screened = job.tested.candidates()
     rules = job.screened or job.rules
-    if isinstance(algorithm, HillClimbing | GES):
+    if counter.data.blanks:
+        structural_em(job, counter, score, follow)
+    elif isinstance(algorithm, HillClimbing | GES):
         _move(job, Toggles(Scorer(counter, score), job.rules, job.cap), algorithm)
     elif isinstance(algorithm, Auto | OrderSearch):
         _list_and_grow(job, counter, score)

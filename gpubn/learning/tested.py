@@ -1,8 +1,9 @@
 """The part of a job that tests for independence: all of "pc", and the first step of "hybrid"."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
+import networkx as nx
 import numpy as np
 
 from gpubn.core.schema import name_ranks
@@ -11,12 +12,17 @@ from gpubn.graph.constraints import Rules
 from gpubn.independence.adjacency import Adjacency
 from gpubn.independence.separating import SeparatingSets, named_dag, sorted_rules
 from gpubn.independence.statistics import DataTester, Testing
-from gpubn.scoring.calls import graph_score
-from gpubn.scoring.scores import Score
 
 
 class Tested:
-    def __init__(self, counter: Counter, score: Score, options: Testing, rules: Rules | None, cap: int | None) -> None:
+    def __init__(
+        self,
+        counter: Counter,
+        score: Callable[[nx.DiGraph, Counter], float],
+        options: Testing,
+        rules: Rules | None,
+        cap: int | None,
+    ) -> None:
         self._counter, self._score, self._options, self._cap = counter, score, options, cap
         self._ranks, self._rules = name_ranks(names := counter.data.names), rules
         self._search = Adjacency(len(names), DataTester(counter, options), sorted_rules(rules, names), counter.budget)
@@ -36,7 +42,7 @@ class Tested:
         sets = SeparatingSets.of(search, counter.data.names)
         dag, conflicts = named_dag(search.adjacent, search.strength, sets, search.rules, self._cap)
         with counter.backend.scope():
-            score = graph_score(dag, counter.under(counter.budget.untimed()), self._score)
+            score = self._score(dag, counter.under(counter.budget.untimed()))
         return (
             list(dag.edges),
             score,

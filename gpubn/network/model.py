@@ -1,89 +1,322 @@
 """A graph with a conditional probability table for each variable."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
-from gpubn.core.arrays import Floats, Ints, spans
+from gpubn import backends
+from gpubn.core.arrays import Floats, Ints
 from gpubn.core.budget import Budget
-from gpubn.core.errors import InputError, whole_number
-from gpubn.core.jit import kernel
-from gpubn.core.schema import Schema
+from gpubn.core.errors import InputError, LimitError, listed, whole_number
+from gpubn.core.files import PathLike
+from gpubn.core.result import printable
+from gpubn.core.schema import Schema, repeated
+from gpubn.data.dataset import Dataset
+from gpubn.data.evidence import assignment_codes, row_codes
+from gpubn.data.options import Options
 from gpubn.graph.dags import as_dag, digraph
+from gpubn.network import predicting
+from gpubn.network.by_hand import parse_tables, state_index
+from gpubn.network.fitting import Fitted, updated
+from gpubn.network.inference.engine import Engine
+from gpubn.network.net import MOST_ENTRIES, Net, Structure, parents_first
+from gpubn.network.sampling import Step, draw
 
-ROUNDING = 0.01  # how far from 1 a distribution may sum, as written with few digits
-SAMPLED_AT_ONCE = 1 << 16
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Evidence = Mapping[Any, Any] | None
+MOST_TABLES_SHOWN, MOST_LINES_SHOWN = 100, 30
 
 
 class BayesianNetwork:
-    """A discrete Bayesian network. `gpubn.load` makes one.
+    """A discrete Bayesian network. `fit`, `load`, `from_tables` and `from_samples` make one, and none ever changes.
 
     Attributes:
         structure: For each variable, the places of its parents in `names`.
+        order: Those places, parents first.
     """
 
-    def __init__(self, schema: Schema, structure: Sequence[Sequence[int]], tables: Sequence[Floats]) -> None:
-        """A table has an axis for each parent, and a last one for its variable."""
-        self._schema = schema
+    def __init__(self, schema: Schema, structure: Structure, net: Net, fitted: Fitted | None = None) -> None:
+        self.schema, self.net, self.fitted = schema, net, fitted
         self.structure = tuple(tuple(parents) for parents in structure)
-        self._order = schema.columns(nx.lexicographical_topological_sort(as_dag(self.dag), schema.column_of.get))
-        self._tables = [_normalised(name, table) for name, table in zip(schema.names, tables, strict=True)]
+        self.order = parents_first(structure)
+        if len(self.order) < len(structure):
+            as_dag(self.dag)  # which names the cycle
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BayesianNetwork, (self.schema, self.structure, self.net, self.fitted)
+
+    @classmethod
+    def from_tables(
+        cls,
+        tables: Mapping[Any, Any],
+        parents: Mapping[Any, Sequence[Hashable]] | None = None,
+        states: Mapping[Any, Sequence[Hashable]] | None = None,
+    ) -> "BayesianNetwork":
+        """Build a network by hand.
+
+        Args:
+            tables: For each variable, an array with an axis for each parent and a last for itself, or with a row for
+                each configuration of the parents; a dict of distributions by the parents' states; or a DataFrame as
+                `cpd` gives it. A distribution is a list, or a dict by state.
+            parents: For each variable that has any, in the order of its table. A DataFrame's index names them itself.
+            states: For each variable whose table does not name them. They default to 0, 1, ...
+        """
+        return cls(*parse_tables(tables, parents, states))
+
+    @staticmethod
+    def from_samples(
+        X: Any,
+        algorithm: Any = "auto",
+        weights: Any = None,
+        pseudocount: float = 0.0,
+        max_parents: int | None = -1,
+        constraint_graph: "nx.DiGraph | None" = None,
+        **options: Any,
+    ) -> "BayesianNetwork":
+        """Learn and fit in one call, with the arguments of pomegranate 0.14.
+
+        Its `root`, `state_names`, `include_edges`, `exclude_edges` and `n_jobs` are taken too, as are `learn`'s options.
+        """
+        from gpubn.learning.from_samples import from_samples
+
+        return from_samples(X, algorithm, weights, pseudocount, max_parents, constraint_graph, **options)
 
     @property
     def names(self) -> list[Hashable]:
-        return list(self._schema.names)
+        return list(self.schema.names)
 
     @property
     def states(self) -> dict[Hashable, list[Hashable]]:
-        return self._schema.states_by_name()
+        return self.schema.states_by_name()
+
+    @property
+    def bins(self) -> dict[Hashable, tuple[float, ...]]:
+        """The edges of each binned variable, by which raw values are read."""
+        return dict(self.schema.edges)
 
     @property
     def dag(self) -> nx.DiGraph:
-        names = self._schema.names
+        names = self.schema.names
         return digraph(names, [(names[p], names[v]) for v, parents in enumerate(self.structure) for p in parents])
+
+    def cpd(self, variable: Hashable) -> pd.DataFrame:
+        """Its table: a row for each configuration of the parents, and a column for each state."""
+        return self._frame(variable, self.net.tables)
+
+    def counts(self, variable: Hashable) -> pd.DataFrame:
+        """The counts to which its table was fitted, without the prior, in the form of `cpd`."""
+        if not self.fitted:
+            raise InputError("this network has no counts; only fitted ones, and their .json files, do")
+        return self._frame(variable, self.fitted.counts)
+
+    def _frame(self, variable: Hashable, values: Floats) -> pd.DataFrame:
+        (at,) = self.schema.columns([variable])
+        lines = self.net.table(at, values).reshape(-1, self.schema.arity[at])
+        return pd.DataFrame(
+            lines, state_index(self.schema, self.structure[at]), state_index(self.schema, [at]), copy=True
+        )
 
     def __repr__(self) -> str:
         return f"<BayesianNetwork: {len(self.structure):,} variables, {sum(map(len, self.structure)):,} edges>"
 
-    def sample(self, n: int, *, seed: int | None = None) -> pd.DataFrame:
-        """`n` independent rows, as categoricals. The same seed gives the same rows."""
-        n, arity = whole_number(n, "n", 0), self._schema.arity
-        random = np.random.default_rng(None if seed is None else whole_number(seed, "seed", 0))
-        code_type = np.min_scalar_type(-int(arity.max()) - 1)
-        Budget.of().require(n * len(arity) * code_type.itemsize, f"a sample of {n:,} rows", "draw it in parts")
-        codes = np.empty((len(arity), n), code_type)
-        for variable in self._order:
-            table, parents = self._tables[variable], np.array(self.structure[variable], np.int64)
-            cumulative = table.reshape(-1, table.shape[-1]).cumsum(axis=1)
-            cumulative /= cumulative[:, -1:]  # so that trailing states of chance 0 are never drawn
-            for first, stop in spans(0, n, SAMPLED_AT_ONCE):
-                _draw(codes, variable, parents, arity, cumulative, first, random.random(stop - first))
-        columns = zip(self._schema.names, codes, self._schema.states, strict=True)
-        return pd.DataFrame(
-            {name: pd.Categorical.from_codes(row, list(states), validate=False) for name, row, states in columns},
-            copy=False,
+    def __str__(self) -> str:
+        texts = [repr(self)]
+        for name, parents in zip(self.schema.names[:MOST_TABLES_SHOWN], self.structure, strict=False):
+            given = ", ".join(printable(self.schema.names[parent]) for parent in parents)
+            table = self.cpd(name).to_string(
+                index=bool(parents), float_format="{:.4g}".format, max_rows=MOST_LINES_SHOWN, max_cols=12
+            )
+            texts.append(
+                "\n".join([f"P({printable(name)}{' | ' * bool(parents)}{given})", *map(printable, table.split("\n"))])
+            )
+        more = len(self.structure) - MOST_TABLES_SHOWN
+        return "\n\n".join(texts + [f"and {more:,} more tables; see cpd()"] * (more > 0))
+
+    def _repr_html_(self) -> str:
+        from gpubn.plotting.graphs import as_html
+
+        return as_html(repr(self), self.dag)
+
+    def plot(self, ax: "Axes | None" = None, *, compare: Any = None) -> "Axes":
+        """Draw the graph, as `gpubn.graph.plot` does."""
+        from gpubn.graph import plot
+
+        return plot(self.dag, ax, compare=compare)
+
+    def save(self, path: PathLike) -> None:
+        """Write a `.bif`, `.xml`, `.net`, `.xdsl`, `.json` or `.dot` file, gzipped if `.gz` follows."""
+        from gpubn.network.formats import save
+
+        save(self, path)
+
+    @cached_property
+    def _engine(self) -> Engine:
+        return Engine(self.net, self.structure)
+
+    def _evidence(self, evidence: Evidence) -> Ints:
+        codes = np.full(len(self.structure), -1, np.int32)
+        for variable, code in assignment_codes(self.schema, evidence, "evidence").items():
+            codes[variable] = code
+        return codes
+
+    def query(
+        self, variable: Any, evidence: Evidence = None, *, samples: int | None = None, seed: int | None = None
+    ) -> pd.Series:
+        """The posterior of a variable, or the joint one of a list of them, by state.
+
+        It is exact, unless a number of `samples` asks for likelihood weighting.
+        """
+        several = isinstance(variable, list) or (isinstance(variable, tuple) and variable not in self.schema.column_of)
+        variables, codes = self.schema.columns(variable if several else [variable]), self._evidence(evidence)
+        if not variables or repeated(variables):
+            raise InputError(f"a query needs one or more variables, each once, not [{listed(variable)}]")
+        if several and (cells := self.schema.arity[variables].prod(dtype=np.float64)) > MOST_ENTRIES // 8:
+            raise LimitError(
+                f"the joint of {listed(variable, 5)} has {cells:.3g} cells and the limit is {MOST_ENTRIES // 8:,}"
+            )
+        if weighted := self._weighted(codes, samples, seed):
+            shape = self.schema.arity[variables]
+            found = np.bincount(np.ravel_multi_index(tuple(weighted[0][variables]), shape), weighted[1], shape.prod())
+        else:
+            found = self._engine.joint(variables, codes).ravel()
+        return pd.Series(found, state_index(self.schema, variables), copy=False)
+
+    def marginals(
+        self, evidence: Evidence = None, *, samples: int | None = None, seed: int | None = None
+    ) -> dict[Hashable, pd.Series]:
+        """Every variable's posterior, as `query` gives it."""
+        codes, schema = self._evidence(evidence), self.schema
+        if weighted := self._weighted(codes, samples, seed):
+            found = [
+                np.bincount(row, weighted[1], states) for row, states in zip(weighted[0], schema.arity, strict=True)
+            ]
+        else:
+            found = self._engine.marginals(codes)
+        return {
+            name: pd.Series(found[at], state_index(schema, [at]), copy=False) for at, name in enumerate(schema.names)
+        }
+
+    def probability(self, evidence: Evidence, *, log: bool = False) -> float:
+        """Of the evidence. Its logarithm never underflows."""
+        total = min(self._engine.log_evidence(self._evidence(evidence)), 0.0)
+        return total if log else float(np.exp(total))
+
+    def most_probable(self, evidence: Evidence = None) -> dict[Hashable, Hashable]:
+        """The most probable explanation: a state for every variable, which together are likeliest."""
+        codes = self._evidence(evidence)
+        for step in self._engine.steps(codes, likeliest=True):
+            codes[step.variable] = step.table[tuple(codes[step.given])].argmax()
+        return {
+            name: states[max(code, 0)]
+            for name, states, code in zip(self.schema.names, self.schema.states, codes.tolist(), strict=True)
+        }
+
+    def do(self, assignment: Mapping[Any, Any]) -> "BayesianNetwork":
+        """The network in which some variables are cut from their parents and held at given states."""
+        held = assignment_codes(self.schema, assignment, "the assignment")
+        if len(held) < len(assignment if assignment is not None else [None]):
+            raise InputError("the assignment must give a state to each of its variables")
+        structure = [() if variable in held else parents for variable, parents in enumerate(self.structure)]
+        net = Net.uniform(self.schema, structure)
+        for variable, states in enumerate(net.arity):
+            net.table(variable)[...] = (
+                np.arange(states) == held[variable] if variable in held else self.net.table(variable)
+            )
+        return BayesianNetwork(self.schema, structure, net)
+
+    def sample(
+        self, n: int, *, evidence: Evidence = None, seed: int | None = None, threads: int | None = None
+    ) -> pd.DataFrame:
+        """`n` independent rows, as categoricals, from the exact posterior. The same seed gives the same rows."""
+        known = self._evidence(evidence)
+        steps = self._engine.steps(known) if (known >= 0).any() else []
+        codes = self._draw(whole_number(n, "n", 0), known, steps, seed, Budget.of(threads))
+        columns = {
+            name: predicting.categorical(self.schema, at, codes[at]) for at, name in enumerate(self.schema.names)
+        }
+        return pd.DataFrame(columns, copy=False)
+
+    def _draw(self, n: int, known: Ints, steps: list[Step], seed: int | None, budget: Budget) -> Ints:
+        """Take the steps, and then draw each other variable that is not known from its own table."""
+        net, done = self.net, {step.variable for step in steps}
+        budget.require(n * len(known) * self.schema.code_type.itemsize, f"a sample of {n:,} rows", "draw it in parts")
+        codes = np.zeros((len(known), n), self.schema.code_type)
+        codes[known >= 0] = known[known >= 0, None]
+        rest = [Step(v, net.members(v)[:-1], net.table(v)) for v in self.order if known[v] < 0 and v not in done]
+        draw(steps + rest, net.arity, codes, seed, budget)
+        return codes
+
+    def _weighted(self, known: Ints, samples: int | None, seed: int | None) -> tuple[Ints, Floats] | None:
+        """Rows drawn with the evidence held, and their likelihoods, which sum to 1."""
+        if samples is None:
+            if seed is not None:
+                raise InputError("an exact answer takes no seed; pass samples= for likelihood weighting")
+            return None
+        codes = self._draw(whole_number(samples, "samples", 1), known, [], seed, Budget.of())
+        logs = np.zeros(samples)
+        with np.errstate(divide="ignore"):
+            for variable in np.flatnonzero(known >= 0).tolist():
+                logs += np.log(self.net.table(variable))[tuple(codes[self.net.members(variable)])]
+        if logs.max() == -np.inf:
+            raise InputError(
+                f"the evidence has probability zero in all {samples:,} samples; it is impossible, or needs more"
+            )
+        weights = np.exp(logs - logs.max())
+        return codes, weights / weights.sum()
+
+    def log_probability(self, data: Any, *, unknown: str = "raise", threads: int | None = None) -> Floats:
+        """Of each row, summed over its blank cells and absent columns. An impossible row gets minus infinity.
+
+        Args:
+            unknown: "raise" on a label that is not a state, or take it as "blank".
+        """
+        budget = Budget.of(threads)
+        return self._engine.log_probabilities(
+            row_codes(self.schema, data, predicting.raises(unknown, "unknown"), budget), budget
         )
 
+    def predict(
+        self, frame: Any, *, unknown: str = "raise", impossible: str = "raise", threads: int | None = None
+    ) -> pd.DataFrame:
+        """The frame, with each blank cell and absent variable filled with its most probable state given its row.
 
-@kernel
-def _draw(
-    codes: Ints, variable: int, parents: Ints, arity: Ints, cumulative: Floats, first: int, chance: Floats
-) -> None:
-    for i in range(len(chance)):
-        line, state = 0, 0
-        for parent in parents:
-            line = line * arity[parent] + codes[parent, first + i]
-        for below in range(cumulative.shape[1] - 1):
-            state += chance[i] >= cumulative[line, below]
-        codes[variable, first + i] = state
+        Args:
+            unknown: As for `log_probability`.
+            impossible: "raise" on rows of probability zero, or leave them "blank".
+        """
+        return predicting.predict(self.schema, self._engine, frame, unknown, impossible, Budget.of(threads))
 
+    def predict_proba(
+        self,
+        frame: Any,
+        variable: Hashable,
+        *,
+        unknown: str = "raise",
+        impossible: str = "raise",
+        threads: int | None = None,
+    ) -> pd.DataFrame:
+        """For each row, the posterior of a variable given the row's other cells. The options are those of `predict`."""
+        (at,) = self.schema.columns([variable])
+        return predicting.predict_proba(self.schema, self._engine, frame, at, unknown, impossible, Budget.of(threads))
 
-def _normalised(name: Hashable, table: Floats) -> Floats:
-    if not ((table >= 0) & (table <= 1 + ROUNDING)).all():
-        raise InputError(f"the table of {name!r} holds a number that is not a probability")
-    totals = table.sum(axis=-1, keepdims=True)
-    if (wrong := np.abs(totals - 1) > ROUNDING + 1e-9).any():
-        raise InputError(f"a distribution of {name!r} sums to {totals[wrong][0]:.6g}, not 1")
-    return table / totals
+    def update(
+        self,
+        data: Any,
+        *,
+        backend: str | None = None,
+        threads: int | None = None,
+        memory_limit: float | str | None = None,
+    ) -> "BayesianNetwork":
+        """The network that fitting on the earlier rows and these together would give, with the same bins."""
+        budget = Budget.of(threads, memory_limit)
+        rows = Dataset.of(data, budget, Options.like(self.schema))
+        schema, net, fitted = updated(
+            self.schema, self.structure, self.net, self.fitted, rows, backends.get(backend), budget
+        )
+        return BayesianNetwork(schema, self.structure, net, fitted)

@@ -55,18 +55,19 @@ class CpuRows(Rows):
         size = 16 * histograms.counters(table.n_rows) + table.codes.nbytes
         worthwhile = seconds > 8 * merging and table.unseen_share < (0.3 if from_supports else 0.95)
         if not self._distinct and worthwhile and size <= budget.memory:
-            distinct = budget.run(self._merged, merging)
+            distinct = budget.run(lambda: self.merged(0.7), merging)
             self._distinct = CpuRows(distinct) if distinct else self
         if self._distinct and (not repeats_rows(table) or self._distinct.table.n_rows * 16 < table.n_rows):
             return self._distinct
         return self
 
-    def _merged(self) -> Table | None:
+    def merged(self, most: float = 1.0) -> Table | None:
+        """The distinct rows, unless they are over the share `most` of all."""
         table = self.table
         keys = self._numbers(np.arange(len(table.arity), dtype=np.int32)[None])[0]
         counts = np.zeros(table.n_rows, np.int64)
         np.add.at(counts, keys, 1 if table.counts is None else table.counts)
-        if np.count_nonzero(counts) > 0.7 * table.n_rows:
+        if np.count_nonzero(counts) > most * table.n_rows:
             return None
         example = np.empty(len(counts), np.int64)
         example[keys] = np.arange(table.n_rows)
@@ -201,6 +202,13 @@ class CpuRows(Rows):
     def sum_families(self, sets: Ints, priors: Floats, cell: Cell, budget: Budget) -> tuple[Ints, Ints]:
         whole, pooled = self._sum(sets, priors, cell, 2, budget)
         return whole, pooled
+
+    def sum_tables(self, flat: Ints, starts: Ints, pools: Ints, priors: Floats, cell: Cell, budget: Budget) -> Ints:
+        """For tables that were counted elsewhere: their sums once each `pools[i]` cells in turn are pooled."""
+        memo = self._borrow_memo(cell, budget)
+        sums = tables.sum_tables(flat, starts, pools, priors, cell, memo)
+        self._memos[cell].append(memo)
+        return sums
 
     def sum_extensions(self, family: Ints, others: Ints, priors: Floats, cell: Cell, budget: Budget) -> Ints | None:
         table, arity = self.table, self.table.arity[others]

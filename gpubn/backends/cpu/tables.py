@@ -256,3 +256,11 @@ def count_planes(planes: Planes, sets: Ints, begins: Ints, scratch: Ints, out: I
             poke(out, begins[s] + at, peek(scratch, 3 * scratch.shape[1] + at))
         if raised(cancel):
             return
+
+
+@kernel
+def sum_tables(flat: Ints, starts: Ints, pools: Ints, priors: Floats, cell: Cell, memo: Memo) -> Ints:
+    sums = np.empty(len(pools), np.int64)
+    for s in range(len(pools)):
+        sums[s] = sum_table(flat[starts[s] :], starts[s + 1] - starts[s], pools[s], priors[s] * pools[s], cell, memo)
+    return sums

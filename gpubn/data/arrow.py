@@ -1,0 +1,83 @@
+"""Arrow tables, which Polars and Parquet give too. Only a column's distinct labels become Python objects."""
+
+from collections.abc import Hashable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+
+from gpubn.core.budget import Budget
+from gpubn.core.errors import InputError
+from gpubn.data.columns import Column, Kind, narrowed
+
+
+class ArrowValues(NamedTuple):
+    """A column that is encoded only if it is wanted."""
+
+    values: Any
+    kind: Kind
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def column(self) -> Column:
+        values = self.values
+        if pa.types.is_null(values.type) or not len(values):
+            return Column([], np.full(len(values), -1, np.int8), self.kind)
+        if pa.types.is_nested(values.type):
+            raise TypeError
+        if pa.types.is_decimal(values.type) or pa.types.is_float16(values.type):
+            values = values.cast(pa.string() if pa.types.is_decimal(values.type) else pa.float32()).cast(pa.float64())
+        chunks = values.dictionary_encode().chunks
+        if not all(chunk.dictionary.equals(chunks[0].dictionary) for chunk in chunks[1:]):
+            kind = pa.dictionary(pa.int32(), _unviewed(chunks[0].dictionary).type)
+            plain = [pa.DictionaryArray.from_arrays(c.indices, _unviewed(c.dictionary)).cast(kind) for c in chunks]
+            chunks = pa.chunked_array(plain).unify_dictionaries().chunks
+        labels = chunks[0].dictionary.to_pylist()
+        indices = [c.indices.cast(pa.int32()).fill_null(-1) if c.null_count else c.indices for c in chunks]
+        return Column(labels, narrowed([each.to_numpy() for each in indices], len(labels)), self.kind)
+
+
+def _unviewed(labels: Any) -> Any:
+    return labels.cast(pa.large_string()) if pa.types.is_string_view(labels.type) else labels
+
+
+def _kinds(schema: Any) -> dict[str, Kind]:
+    """By name, leaving out the index that pandas stores. Polars' Categorical, unlike its Enum, has no order."""
+    pandas = schema.pandas_metadata or {}
+    categorical = {each["field_name"] for each in pandas.get("columns", ()) if each["pandas_type"] == "categorical"}
+
+    def kind(field: Any) -> Kind:
+        if not pa.types.is_dictionary(field.type):
+            return Kind.CATEGORICAL if field.name in categorical else Kind.PLAIN
+        return Kind.CATEGORICAL if any(b"_PL_CATEGORICAL" in key for key in field.metadata or ()) else Kind.DECLARED
+
+    return {field.name: kind(field) for field in schema if field.name not in pandas.get("index_columns", ())}
+
+
+def _columns(table: Any, kinds: dict[str, Kind]) -> tuple[list[Hashable], list[ArrowValues]]:
+    pairs = [(name, values) for name, values in zip(table.column_names, table.columns, strict=True) if name in kinds]
+    return [name for name, _ in pairs], [ArrowValues(values, kinds[name]) for name, values in pairs]
+
+
+def arrow_columns(source: Any) -> tuple[list[Hashable], list[ArrowValues]]:
+    try:
+        table = source if isinstance(source, pa.Table) else pa.table(source)
+    except pa.ArrowException:
+        raise InputError(f"data must be a table, not a {type(source).__name__}") from None
+    return _columns(table, _kinds(table.schema))
+
+
+def read_parquet(path: Path, cells: int, budget: Budget) -> Iterator[tuple[list[Hashable], list[ArrowValues]]]:
+    """About `cells` at a time."""
+    try:
+        with pa.OSFile(str(path)) as stream:
+            schema = pyarrow.parquet.read_schema(stream)
+            flat = [field.name for field in schema if not pa.types.is_nested(field.type)]
+            file, kinds = pyarrow.parquet.ParquetFile(stream, read_dictionary=flat, pre_buffer=False), _kinds(schema)
+            for batch in file.iter_batches(max(cells // max(len(schema), 1), 1), use_threads=budget.threads > 1):
+                yield _columns(pa.table(batch), kinds)
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"cannot read {path} as Parquet: {error}") from None

@@ -1,0 +1,207 @@
+"""From a source to parts of codes, in two passes: the first finds the states, and the second numbers them."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpubn.core.arrays import Array, Floats, Ints, device_namespace
+from gpubn.core.budget import Budget
+from gpubn.core.errors import InputError, LimitError, listed
+from gpubn.core.schema import Schema
+from gpubn.data.columns import Column, Kind, as_column
+from gpubn.data.labels import is_missing, markers, numbers, tidy
+from gpubn.data.matching import UNKNOWN, match, unknown_error
+from gpubn.data.options import Options
+from gpubn.data.parts import DaskParts, LocalParts, Parts
+from gpubn.data.sources import PART_CELLS, RawTable, in_memory
+from gpubn.data.states import MOST_LABELS, Seen, infer_schema
+from gpubn.data.weights import Weights, check_length, checked_weights
+
+MOST_ROWS = 2**31 - 2**20  # of one part
+MOST_COLUMNS = 50_000
+MOST_HELD = 1 << 28  # bytes of a table that is too large to hold whole
+
+
+@dataclass(eq=False)
+class Part:
+    """Some rows of a Dataset."""
+
+    codes: Array  # [column, row], unsigned; the largest code is kept for blanks
+    counts: Ints | None  # in units of the Dataset's weights; None if every row counts once
+    loaded: dict[Any, Any] = field(default_factory=dict)  # its forms on backends, which last as long as it does
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Part, (self.codes, self.counts)
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.codes.nbytes) + (0 if self.counts is None else self.counts.nbytes)
+
+    @property
+    def blank(self) -> int:
+        return int(np.iinfo(self.codes.dtype).max)
+
+    def counted(self) -> tuple[Array, Ints | None]:
+        """The codes and counts of the rows that count."""
+        codes, counts = self.codes, self.counts
+        if counts is not None and not counts.all():
+            xp = device_namespace(codes) or np
+            codes, counts = xp.take(codes, xp.asarray(np.flatnonzero(counts)), axis=1), counts[counts > 0]
+        return codes, None if counts is None or counts.max(initial=1) == 1 else counts
+
+
+class _Batch(NamedTuple):
+    columns: list[Column]
+    weights: Floats | None
+    seen: list[Seen]
+    n_rows: int  # that count
+
+    @property
+    def nbytes(self) -> int:
+        return sum(column.codes.nbytes + 50 * len(column.labels) for column in self.columns)
+
+
+def _each_column(job: Callable[[int], Any], columns: list[Any], n_rows: int, budget: Budget) -> list[Any]:
+    short = n_rows < 250_000 or device_namespace(getattr(columns[0], "codes", columns[0]))  # they hold the GIL
+    return budget.map(job, range(len(columns)), 0 if short else n_rows * len(columns) * 2e-10)
+
+
+def _read(table: RawTable, names: list[Hashable], weights: Any, options: Options, budget: Budget) -> _Batch:
+    if table.n_rows > MOST_ROWS:
+        raise LimitError(f"a table has {table.n_rows:,} rows and the limit is {MOST_ROWS:,}; give it in batches")
+    values = [table.columns[name] for name in names]
+    if isinstance(weights, str):
+        weights = _column_weights(weights, as_column(weights, table.columns[weights]))
+    columns = _each_column(lambda at: as_column(names[at], values[at]), values, table.n_rows, budget)
+    if options.blanks == "drop":
+        whole = ~np.logical_or.reduce(
+            [_blanks(name, column, options) for name, column in zip(names, columns, strict=True)]
+        )
+        columns, weights = [column.take(whole) for column in columns], None if weights is None else weights[whole]
+    rows, n_rows = None if weights is None or weights.all() else weights > 0, len(columns[0].codes)
+    seen = _each_column(lambda at: Seen.of(names[at], columns[at], weights, rows, options), columns, n_rows, budget)
+    return _Batch(columns, weights, seen, n_rows if rows is None else int(rows.sum()))
+
+
+def _column_weights(name: str, column: Column) -> Floats:
+    values, strays = numbers(column.labels, set())
+    if strays:
+        raise InputError(f"the weights in column {name!r} must be numbers, not {strays[0]!r}")
+    return checked_weights(column.spread(np.append(values, np.nan)))
+
+
+def _blanks(name: Hashable, column: Column, options: Options) -> Any:
+    declared = column.labels if column.kind == Kind.DECLARED and options.missing is None else ()
+    marked = markers(options.missing, column.kind == Kind.TYPED) - set(options.states.get(name, declared))
+    return column.spread(np.array([*(is_missing(tidy(label), marked) for label in column.labels), True]))
+
+
+def _numbered(batch: _Batch, schema: Schema, weights: Weights, budget: Budget) -> Part:
+    columns, rows = batch.columns, None if batch.weights is None else batch.weights > 0
+    code_type, xp = np.uint8 if schema.arity.max() <= 255 else np.uint16, device_namespace(columns[0].codes)
+    codes = np.empty((len(columns), 0 if xp else len(columns[0].codes)), code_type)
+
+    def number(at: int) -> Array:
+        column = columns[at]
+        new = match(schema, at, column.labels, column.kind)
+        if (unknown := new == UNKNOWN).any():
+            if len(held := np.flatnonzero(unknown & replace(column, kind=Kind.PLAIN).used(rows))):
+                raise unknown_error(schema, at, [column.labels[place] for place in held.tolist()])
+            new[unknown] = -1
+        if xp:
+            return xp.take(xp.asarray(new.astype(code_type)), column.codes.astype(np.int32))
+        return column.recode(new, codes[at])
+
+    found = _each_column(number, columns, len(columns[0].codes), budget)
+    return Part(xp.stack(found) if xp else codes, None if batch.weights is None else weights.counts(batch.weights))
+
+
+def _local_batches(
+    tables: Iterable[RawTable], names: list[Hashable], weights: Any, options: Options, budget: Budget
+) -> Iterator[_Batch]:
+    done, header = 0, None
+    for table in tables:
+        if odd := (header := header or table.columns.keys()) ^ table.columns.keys():
+            raise InputError(f"{table.origin} and the first differ in their columns: {listed(sorted(odd, key=str))}")
+        own, done = (
+            weights[done : done + table.n_rows] if isinstance(weights, np.ndarray) else weights,
+            done + table.n_rows,
+        )
+        if not isinstance(own, np.ndarray) or len(own) == table.n_rows:
+            batch = _read(table, names, own, options, budget)
+            if done == table.n_rows and any(
+                len(seen.labels) > MOST_LABELS and seen.weights is None for seen in batch.seen
+            ):
+                infer_schema(names, batch.seen, batch.n_rows, table.named, options)  # to refuse before reading on
+            yield batch
+    if isinstance(weights, np.ndarray):
+        check_length(weights, done)
+
+
+def encode(
+    source: Any, tables: Iterator[RawTable], weights: Any, options: Options, budget: Budget
+) -> tuple[Schema, Weights, Parts[Part]]:
+    """`tables` are those of the source. Of a Dask DataFrame, there is just one, with its columns and no rows."""
+    if (first := next(tables, None)) is None:
+        raise InputError("the data has no rows")
+    names, named = options.chosen(list(first.columns), weights), first.named
+    if any(pd.isna(name) is True for name in names):
+        raise InputError("a column is named None or NaN; give it a name")
+    if not names:
+        raise InputError("the data has no columns")
+    if len(names) > MOST_COLUMNS:
+        raise LimitError(f"the data has {len(names):,} columns and the limit is {MOST_COLUMNS:,}; is it transposed?")
+    if isinstance(weights, pd.Series) and isinstance(source, pd.DataFrame) and not weights.index.equals(source.index):
+        raise InputError("weights has another index than the data; reindex it, or pass an array to go by position")
+    if weights is not None and not isinstance(weights, str):
+        weights = checked_weights(weights)
+
+    batches: Parts[_Batch]
+    if hasattr(source, "to_delayed"):
+        if isinstance(weights, np.ndarray):
+            raise InputError("the weights of a Dask DataFrame must be one of its columns, given by name")
+        budget = Budget(1, budget.memory)
+        partitions = DaskParts[Any](source.to_delayed())
+        batches = partitions.replaced(lambda frame, _: _read(in_memory(frame), names, weights, options, budget), budget)
+    else:
+        tables, room = chain([first], tables), min(budget.memory // 8, MOST_HELD)
+        batches = LocalParts(_local_batches(tables, names, weights, options, budget), room)
+
+    def join(one: tuple[list[Seen], int], other: tuple[list[Seen], int]) -> tuple[list[Seen], int]:
+        if not one[1] or not other[1]:
+            return one if one[1] else other
+        return [a.joined(b, options) for a, b in zip(one[0], other[0], strict=True)], one[1] + other[1]
+
+    seen, n_rows = batches.fold(lambda batch, _: (batch.seen, batch.n_rows), join, budget)
+    if not n_rows:
+        weighed = " of positive weight" * (weights is not None)
+        raise InputError(f"the data has no rows{weighed}{' without blanks' * (options.blanks == 'drop')}")
+    scale = Weights(float(n_rows))
+    if weights is not None:
+        scale = Weights.of(lambda job: batches.map(lambda batch, _: job(batch.weights), budget))  # type: ignore[arg-type]
+    schema = infer_schema(names, seen, n_rows, named, options)
+    parts = batches.replaced(lambda batch, _: _numbered(batch, schema, scale, budget), budget)
+    return schema, scale, _regrouped(parts, budget) if isinstance(parts, LocalParts) and len(parts) > 1 else parts
+
+
+def _regrouped(parts: LocalParts[Part], budget: Budget) -> LocalParts[Part]:
+    """One part if the table fits, since counting is quickest so, and otherwise no small ones."""
+    size = min(parts.nbytes, MOST_ROWS) if parts.nbytes <= budget.memory // 8 else min(PART_CELLS, budget.memory // 64)
+    if size < parts.nbytes and 4 * parts.nbytes > size * len(parts):
+        return parts
+
+    def groups() -> Iterator[Part]:
+        group, held = [], 0
+        for number in range(len(parts)):
+            group.append(parts[number])
+            if (held := held + group[-1].nbytes) >= size or number == len(parts) - 1:
+                xp = device_namespace(group[0].codes) or np
+                counts = None if group[0].counts is None else np.concatenate([part.counts for part in group])
+                yield Part(xp.concatenate([xp.asarray(part.codes) for part in group], axis=1), counts)
+                group, held = [], 0
+
+    return LocalParts(groups(), parts.room)

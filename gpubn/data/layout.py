@@ -1,0 +1,64 @@
+"""Where the table lies in a CSV file or a spreadsheet."""
+
+from statistics import mode
+from typing import NamedTuple
+
+import numpy as np
+
+from gpubn.core.errors import InputError, listed
+from gpubn.core.files import PathLike
+from gpubn.data.columns import Column
+
+HEAD_LINES = 50
+
+
+class Record(NamedTuple):
+    end: int  # lines up to and including it
+    fields: list[str]
+
+
+def usual_width(records: list[Record]) -> int:
+    return sorted(sum(map(bool, record.fields)) for record in records)[len(records) // 2]
+
+
+def find_header(records: list[Record]) -> Record:
+    """Among the first records that hold anything."""
+    width, length = usual_width(records), mode(len(record.fields) for record in records[::-1])
+
+    def is_title(fields: list[str]) -> bool:
+        """A title is short of fields, or is one cell padded out with at least two more."""
+        filled = sum(map(bool, fields))
+        if len(fields) < length:
+            return 2 * filled <= width or fields[0].startswith("# ")
+        return filled == 1 and width > 2
+
+    return next((record for record in records if not is_title(record.fields)), records[0])
+
+
+def without_padding(path: PathLike, names: list[str], columns: list[Column]) -> tuple[list[str], list[Column]]:
+    """Spreadsheets save empty rows and columns as bare separators. pandas and R number the rows, under no name."""
+    empty = [np.array([not label.strip() for label in column.labels], bool) for column in columns]
+    if len(columns) > 1 and all(flags.any() for flags in empty):
+        rows = ~np.logical_and.reduce([column.spread(flags) for flags, column in zip(empty, columns, strict=True)])
+        columns = [column.take(rows) for column in columns]
+    kept = [place for place, name in enumerate(names) if name or not empty[place].all()]
+    if len(kept) > 1 and not names[kept[0]] and (first := columns[kept[0]]).used(None).sum() == len(first.codes):
+        kept = kept[1:]
+    if unnamed := [place + 1 for place in kept if not names[place]]:
+        raise InputError(f"column {unnamed[0]} of {path} has no name; name it or remove it")
+    return [names[place] for place in kept], [columns[place] for place in kept]
+
+
+def check_header(path: PathLike, names: list[str], columns: list[Column]) -> None:
+    """A row taken for the header, or a header for a row, would pass in silence."""
+    # Columns that are merely numbered or lettered may well have states of the same names.
+    plain = names == [str(place) for place in range(len(names))] or all(len(n) == 1 and n.isalpha() for n in names)
+    if not plain and all(name in map(str.strip, column.labels) for name, column in zip(names, columns, strict=True)):
+        raise InputError(f"every name in the header of {path} is also in its column; the header is missing or repeated")
+
+    def starts_oddly(column: Column) -> bool:
+        return len(column.codes) > 4 * len(column.labels) and np.count_nonzero(column.codes == column.codes[0]) == 1
+
+    if len(columns) > 1 and all(map(starts_oddly, columns)):
+        first = listed((column.labels[column.codes[0]] for column in columns), 3)
+        raise InputError(f"the first row of {path}, {first}, is like no other; if it is a second header, keep only one")

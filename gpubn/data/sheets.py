@@ -1,0 +1,73 @@
+"""Excel and OpenDocument spreadsheets."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from gpubn.core.errors import InputError, LimitError, listed
+from gpubn.data.columns import Column, Kind, from_values
+from gpubn.data.labels import tidy
+from gpubn.data.layout import HEAD_LINES, Record, check_header, find_header, without_padding
+
+MOST_BYTES = 1 << 30  # unzipped
+MOST_CELLS = 50_000_000
+
+
+def _text(cell: Any) -> str:
+    """As a CSV file of the sheet would have it."""
+    return str(cell).upper() if isinstance(cell, bool) else str(tidy(cell))
+
+
+def _check_size(path: Path) -> None:
+    """The reader holds a sheet's whole rectangle, and would abort on a vast one."""
+    with zipfile.ZipFile(path) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+        for name in (name for name in archive.namelist() if name.endswith(".xml") and size <= MOST_BYTES):
+            with archive.open(name) as member:
+                if corner := re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', member.read(4096)):
+                    width = sum((letter - 64) * 26**place for place, letter in enumerate(corner[1][::-1]))
+                    size = max(size, width * int(corner[2]) * MOST_BYTES // MOST_CELLS)
+    if size > MOST_BYTES:
+        raise LimitError(f"{path} passes the limit of {MOST_CELLS:,} cells, or 1 GiB unzipped; save the table as CSV")
+
+
+def _rows(path: Path, sheet: str | None) -> list[list[Any]]:
+    if zipfile.is_zipfile(path):
+        _check_size(path)
+    with CalamineWorkbook.from_path(path) as book:
+        if sheet is None:
+            shown = (
+                s.name
+                for s in book.sheets_metadata
+                if (s.typ, s.visible) == (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
+            )
+            filled = {name: found for name in shown if (found := book.get_sheet_by_name(name)).height}
+            if len(filled) > 1:
+                raise InputError(f"{path} has the sheets {listed(filled)}; choose one with sheet= (--sheet)")
+            return [row for found in filled.values() for row in found.to_python()]
+        if sheet not in book.sheet_names:
+            raise InputError(f"{path} has no sheet {sheet!r}, but has {listed(book.sheet_names)}")
+        return book.get_sheet_by_name(sheet).to_python()
+
+
+def read_sheet(path: Path, sheet: str | None) -> tuple[list[Hashable], list[Column]]:
+    try:
+        rows = [row for row in _rows(path, sheet) if any(cell != "" for cell in row)]
+    except (OSError, CalamineError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"cannot read {path} as a spreadsheet: {error}") from None
+    records = [Record(end, [*map(_text, row)]) for end, row in enumerate(rows[:HEAD_LINES], 1)]
+    if not rows or (header := find_header(records)).end == len(rows):
+        raise InputError(f"{path} has no rows")
+    columns = []
+    for cells in zip(*rows[header.end :], strict=True):
+        column = from_values(np.array([_text(cell) if type(cell) is bool else cell for cell in cells], object))
+        columns.append(Column([*map(_text, column.labels)], column.codes, Kind.TYPED))
+    names, columns = without_padding(path, header.fields, columns)
+    check_header(path, names, columns)
+    return [*names], columns

@@ -1,0 +1,128 @@
+"""Whatever a user gives as data, as one or more tables of columns."""
+
+import os
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import numpy as np
+import pandas as pd
+
+from gpubn.core.arrays import device_namespace
+from gpubn.core.budget import Budget
+from gpubn.core.errors import InputError, listed
+from gpubn.core.files import local
+from gpubn.core.schema import repeated
+from gpubn.data.columns import Column, Kind, by_column
+
+PART_CELLS = 1 << 25  # that are read from a large file at once
+PARQUET, SHEETS = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+SUFFIXES = (*PARQUET, *SHEETS, ".csv", ".tsv", ".csv.gz", ".tsv.gz")
+_KINDS = "a pandas, Polars, Arrow or Dask table, an array, a path, or a stream of these"
+
+
+class RawTable(NamedTuple):
+    columns: dict[Hashable, Any]  # each a Column, or anything that `as_column` takes
+    n_rows: int
+    named: bool = True  # unlike the columns of a bare array
+    origin: str = "a later batch"
+
+    @classmethod
+    def of(cls, names: list[Hashable], columns: Any, named: bool = True, origin: str = "a later batch") -> "RawTable":
+        if twice := repeated(names):
+            raise InputError(f"more than one column is named {listed(twice)}")
+        first = columns[0] if names else ()
+        n_rows = len(first.codes if isinstance(first, Column) else first)
+        return cls(dict(zip(names, columns, strict=True)), n_rows, named, origin)
+
+
+def in_memory(source: Any) -> RawTable:
+    if isinstance(source, Mapping):
+        try:
+            source = pd.DataFrame(source)
+        except ValueError as error:
+            raise InputError(f"a dict of data must map names to columns of one length: {error}") from None
+    if isinstance(source, pd.DataFrame):
+        names = source.columns.tolist()
+        table = RawTable.of(names, [values for _, values in source.items()], names != list(range(len(names))))
+        return table._replace(n_rows=len(source))
+    if hasattr(source, "__arrow_c_stream__"):
+        from gpubn.data.arrow import arrow_columns
+
+        return RawTable.of(*arrow_columns(source))
+    if source.ndim != 2:
+        raise InputError(f"an array of data needs two axes, rows and columns, but this one has shape {source.shape}")
+    if np.ma.is_masked(source):
+        source = np.where(source.mask, None, source.data)
+    source = np.asarray(source) if isinstance(source, np.ndarray) else source
+    return RawTable.of(list(range(source.shape[1])), by_column(source) if source.size else source.T, named=False)
+
+
+def _is_table(source: Any) -> bool:
+    if hasattr(source, "__arrow_c_stream__"):
+        return hasattr(source, "columns") or not isinstance(source, Iterable)  # not a reader of batches
+    return isinstance(source, pd.DataFrame | np.ndarray | Mapping) or device_namespace(source) is not None
+
+
+def tables(source: Any, encoding: str | None, sheet: str | None, budget: Budget) -> Iterator[RawTable]:
+    if hasattr(source, "to_delayed") and not hasattr(source, "columns"):
+        raise InputError(f"data must be {_KINDS}, not {type(source).__name__}")
+    source = pd.DataFrame(columns=source.columns) if hasattr(source, "to_delayed") else source
+    if isinstance(source, list | tuple) and source and isinstance(source[0], list | tuple):  # of rows
+        if len({len(row) if isinstance(row, list | tuple) else -1 for row in source}) > 1:
+            raise InputError("the rows of the data must be lists of one length")
+        source = pd.DataFrame(source)
+    single = isinstance(source, str | os.PathLike) or _is_table(source) or not isinstance(source, Iterable)
+    for each in [source] if single else source:
+        if isinstance(each, str | os.PathLike):
+            yield from _files(local(each), encoding, sheet, budget)
+        elif not _is_table(each):
+            raise InputError(f"data must be {_KINDS}, not {'' if single else 'a stream of '}{type(each).__name__}")
+        elif encoding is not None or sheet is not None:
+            raise InputError("encoding and sheet apply only to files")
+        else:
+            yield in_memory(each)
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Its tables, by name, but for hidden files and the lock files of spreadsheets."""
+    found = (path for path in folder.rglob("*") if path.name.lower().endswith(SUFFIXES) and path.is_file())
+    return sorted(
+        path for path in found if not any(part.startswith((".", "_", "~$")) for part in path.relative_to(folder).parts)
+    )
+
+
+def _files(path: Path, encoding: str | None, sheet: str | None, budget: Budget) -> Iterator[RawTable]:
+    if not path.is_dir():
+        yield from _file(path, encoding, sheet, budget)
+        return
+    if not (files := files_in(path)):
+        raise InputError(f"the folder {path} holds no CSV, TSV, Parquet or Excel file")
+    for file in files:
+        keys = dict(part.split("=", 1) for part in file.relative_to(path).parts[:-1] if "=" in part)  # as Hive does
+        for table in _file(file, encoding, sheet, budget):
+            for name, label in keys.items():
+                labels = ["" if label == "__HIVE_DEFAULT_PARTITION__" else unquote(label)]
+                table.columns.setdefault(name, Column(labels, np.zeros(table.n_rows, np.int8), Kind.TYPED))
+            yield table
+
+
+def _file(path: Path, encoding: str | None, sheet: str | None, budget: Budget) -> Iterator[RawTable]:
+    from gpubn.data.arrow import read_parquet
+    from gpubn.data.sheets import read_sheet
+    from gpubn.data.text import read_csv
+
+    suffix, cells = path.suffix.lower(), min(PART_CELLS, budget.memory // 64)
+    if encoding is not None and suffix in PARQUET + SHEETS:
+        raise InputError(f"encoding applies only to text files, unlike {path}")
+    if sheet is not None and suffix not in SHEETS:
+        raise InputError(f"sheet applies only to spreadsheets, unlike {path}")
+    if suffix in SHEETS:
+        found: Iterable[Any] = [read_sheet(path, sheet)]
+    else:
+        found = (
+            read_parquet(path, cells, budget) if suffix in PARQUET else read_csv(path, encoding, cells, budget.threads)
+        )
+    for names, columns in found:
+        yield RawTable.of(names, columns, origin=str(path))

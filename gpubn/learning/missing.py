@@ -1,0 +1,74 @@
+"""Structural EM: search a completion of the table, complete it again under the graph that was found, and so on."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+import networkx as nx
+
+from gpubn.core.budget import Budget, OutOfTime
+from gpubn.core.errors import LimitError
+from gpubn.core.result import Result
+from gpubn.counting.counter import Counter
+from gpubn.learning.job import Job
+from gpubn.network.completion import Completion
+from gpubn.scoring.calls import graph_score
+from gpubn.scoring.scores import Score
+from gpubn.searching.algorithms import GES, Algorithm, ChowLiu, HillClimbing, Tabu
+
+MOST_ROUNDS = 8
+SWEEPS = 5  # between searches
+ROUNDS_SHARE = 0.6  # of a time limit; the rest is for the last search
+
+
+def structural_em(job: Job, counter: Counter, score: Score, follow: Callable[[Job, Counter, Score], None]) -> None:
+    """A search by moves does every round itself. Any other does the last, after rounds of GES or tabu search."""
+    rounds, asked = job.budget.part(ROUNDS_SHARE), job.search
+    completion = Completion(counter.data, job.seed, job.backend, early := job.budget.untimed())
+    early.deadline = rounds.deadline
+
+    def search(algorithm: Algorithm, budget: Budget) -> Result:
+        own = Counter(completion.data, job.backend, job.budget.untimed())
+        inner = Job(
+            algorithm,
+            job.seed,
+            job.backend,
+            budget.part(1),
+            job.equivalent,
+            job.cap,
+            rules=job.screened or job.rules,
+            counter=own,
+        )
+        try:
+            job.latest = inner.finish(lambda: follow(inner, own, score))
+        except KeyboardInterrupt as interrupt:
+            job.latest = job.latest or interrupt.result  # type: ignore[attr-defined]
+            raise
+        return job.latest
+
+    each = asked if isinstance(asked, HillClimbing | GES | ChowLiu) else GES() if job.equivalent else Tabu()
+    with suppress(OutOfTime):
+        before: set[object] = set()
+        for _ in range(MOST_ROUNDS):
+            try:
+                found = search(each, rounds)
+            except LimitError:
+                if each is asked or isinstance(each, Tabu):
+                    raise
+                found = search(each := Tabu(), rounds)
+            if before == (before := set(found.cpdag.edges)):
+                break
+            completion.settle(found.dag, SWEEPS)
+            each = replace(each, start=found.dag) if isinstance(each, HillClimbing | GES) else each
+    last = search(each if type(each) is type(asked) else asked, job.budget)
+    if (
+        reached := graph_score(found.dag, Counter(completion.data, job.backend, job.budget.untimed()), score)
+    ) > last.score + 1e-6:
+        job.latest = replace(found, score=reached, trace=(found.trace[-1]._replace(score=reached),))
+
+
+def expected_score(dag: nx.DiGraph, counter: Counter, score: Score, seed: int) -> float:
+    """Of a given graph, on a completion under it."""
+    completion = Completion(counter.data, seed, counter.backend, counter.budget)
+    completion.settle(dag, 2 * SWEEPS)
+    return graph_score(dag, Counter(completion.data, counter.backend, counter.budget), score)

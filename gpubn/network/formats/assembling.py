@@ -1,0 +1,97 @@
+"""From what a file declares to a network, with the line of anything that is wrong."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from lark import Lark, UnexpectedInput
+
+from gpubn.core.arrays import Floats
+from gpubn.core.errors import InputError, listed
+from gpubn.core.schema import MOST_STATES, Schema, repeated
+from gpubn.network.formats.notes import Written, restored
+from gpubn.network.model import BayesianNetwork
+from gpubn.network.net import Net
+
+
+class Variable(NamedTuple):
+    line: int
+    written: Written
+
+
+class Block(NamedTuple):
+    """A variable's table. `fill` gets it, with an axis for each parent and a last for the child, and their states."""
+
+    line: int
+    child: str
+    parents: list[str]
+    fill: Callable[[Floats, list[list[str]]], None]
+
+
+def numbers(words: list[str], count: int, where: str) -> Floats:
+    if len(words) != count:
+        raise InputError(f"{where} needs {count:,} probabilities here, not {len(words):,}")
+    try:
+        return np.array(words, np.float64)
+    except ValueError:
+        raise InputError(f"{where} has a probability that is not a number") from None
+
+
+def flat_block(line: int, child: str, parents: list[str], text: str) -> Block:
+    """The child moves fastest, and then the last parent."""
+
+    def fill(table: Floats, _: object) -> None:
+        table[...] = numbers(text.split(), table.size, f"line {line}: {child!r}").reshape(table.shape)
+
+    return Block(line, child, parents, fill)
+
+
+def shown(values: Iterable[float], separator: str = " ") -> str:
+    """With all their digits. Some readers want a point in every number with an exponent."""
+    return separator.join(text if "." in text else text.replace("e", ".0e") for text in map(repr, values))
+
+
+def parsed(parser: Lark, text: str, format_name: str) -> BayesianNetwork:
+    """The parser's transformer gives a list of Variables and Blocks."""
+    try:
+        parts: Any = parser.parse(text)
+    except UnexpectedInput as error:
+        if getattr(getattr(error, "token", None), "type", "") == "$END":
+            raise InputError(f"line {error.line}: it ends too soon") from None
+        found = text[error.pos_in_stream :][:30].partition("\n")[0]
+        raise InputError(f"line {error.line}: {found!r} is not valid {format_name} here") from None
+    return assembled([p for p in parts if isinstance(p, Variable)], [p for p in parts if isinstance(p, Block)])
+
+
+def assembled(variables: list[Variable], blocks: list[Block]) -> BayesianNetwork:
+    if not variables:
+        raise InputError("no variable is declared")
+    states: dict[str, list[str]] = {}
+    for line, (name, own, _) in variables:
+        if name in states:
+            raise InputError(f"line {line}: {name!r} is declared twice")
+        if not 0 < len(own) <= MOST_STATES or repeated(own):
+            raise InputError(f"line {line}: {name!r} needs from 1 to {MOST_STATES:,} states, all different")
+        states[name] = own
+    block_of: dict[str, Block] = {}
+    for block in blocks:
+        family = [*block.parents, block.child]
+        if unknown := [name for name in family if name not in states]:
+            raise InputError(f"line {block.line}: {listed(unknown)} is not a declared variable")
+        if twice := repeated(family):
+            raise InputError(f"line {block.line}: {listed(twice)} is named twice")
+        if block_of.setdefault(block.child, block) is not block:
+            raise InputError(f"line {block.line}: {block.child!r} is given a second table")
+    for line, (name, _, _) in variables:
+        if name not in block_of:
+            raise InputError(f"line {line}: no table is given for {name!r}")
+    names, labels, edges = zip(*(restored(variable.written) for variable in variables), strict=True)
+    if twice := repeated(names):
+        raise InputError(f"more than one variable is named {listed(twice)}")
+    schema = Schema(names, labels, {name: own for name, own in zip(names, edges, strict=True) if own})
+    place, blocks = {name: at for at, name in enumerate(states)}, [block_of[name] for name in states]
+    structure = [[place[parent] for parent in block.parents] for block in blocks]
+    net = Net.uniform(schema, structure)
+    for variable, block in enumerate(blocks):
+        block.fill(net.table(variable), [states[name] for name in (*block.parents, block.child)])
+    return BayesianNetwork(schema, structure, net.checked(names, [f"line {block.line}: " for block in blocks]))

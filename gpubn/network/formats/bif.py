@@ -1,0 +1,154 @@
+"""The Bayesian Interchange Format, as bnlearn, pgmpy, aGrUM and JavaBayes write it."""
+
+import re
+from collections.abc import Iterator
+from functools import cache, partial
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from lark import Lark, Token, Transformer
+
+from gpubn.core.arrays import Floats
+from gpubn.core.errors import InputError, listed
+from gpubn.network.formats.assembling import Block, Variable, numbers, parsed, shown
+from gpubn.network.formats.notes import Written, written
+from gpubn.network.model import BayesianNetwork
+
+# Runs of names, of numbers and of plain rows are one token each, since a call for each part would take most of the time.
+_GRAMMAR = r"""
+start: _network? (variable | probability)*
+_network: "network" names? "{" PROPERTY* "}"
+variable: VARIABLE names "{" PROPERTY* "type" "discrete" SIZE "{" names "}" ";" PROPERTY* "}"
+probability: PROBABILITY "(" names ("|" names?)? ")" "{" (ROWS | row | table | default | PROPERTY)* "}"
+row: "(" names ")" NUMBERS+ ";"
+table: "table" NUMBERS+ ";"
+default: "default" NUMBERS+ ";"
+names: (WORDS | QUOTED | ",")+
+
+VARIABLE: "variable"
+PROBABILITY: "probability"
+WORDS: /(?:[^\s,;|(){}"\/]|\/(?![\/*]))(?:[^;|(){}"\/]++|\/(?![\/*]))*+/
+QUOTED: /"[^"\n]*"/
+SIZE: /\[\s*[0-9]{1,9}\s*\]/
+NUMBERS: /[-+.0-9][-+.0-9eE,\s]*+/
+ROWS.2: /(?:\([^;|(){}"\/]++\)[-+.0-9eE,\s]++;\s*+)++/
+PROPERTY: /property\b(?:"[^"\n]*"|[^;"])*+;/
+%ignore /\s+/
+%ignore /\/\/[^\n]*/
+%ignore /\/\*(?:[^*]++|\*(?!\/))*+\*\//
+"""
+_KEYWORD = r"(?!(?:network|variable|probability|property|type|discrete|default|table)$)"
+_NOTE = re.compile(r'property\s+gpubn\s*=\s*"(.*)"\s*;')
+
+
+class _Entry(NamedTuple):
+    line: int
+    given: tuple[str, ...] | str  # the parents' states, or "table" or "default"
+    words: list[str]
+
+
+def _words(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+class _Build(Transformer):  # type: ignore[type-arg]
+    def start(self, parts: list[Any]) -> list[Any]:
+        return parts
+
+    def names(self, tokens: list[Token]) -> list[str]:
+        return [name for token in tokens for name in ([token[1:-1]] if token.type == "QUOTED" else _words(token))]
+
+    def variable(self, parts: list[Any]) -> Variable:
+        line, (names, states) = parts[0].line, (part for part in parts if isinstance(part, list))
+        tokens = {token.type: token for token in parts if isinstance(token, Token)}
+        if len(names) != 1:
+            raise InputError(f"line {line}: a variable needs one name, in quotes if it has spaces")
+        if len(states) != (size := int(tokens["SIZE"][1:-1])):
+            raise InputError(f"line {line}: {names[0]!r} needs {size} states, in quotes if they have spaces")
+        notes = [found[1] for token in parts if isinstance(token, Token) and (found := _NOTE.fullmatch(token))]
+        return Variable(line, Written(names[0], states, notes[0] if notes else None))
+
+    def probability(self, parts: list[Any]) -> Block:
+        line, family, entries = parts[0].line, [name for part in parts if isinstance(part, list) for name in part], []
+        if not family:
+            raise InputError(f"line {line}: a table needs the name of its variable")
+        for part in parts:
+            if isinstance(part, _Entry):
+                entries.append(part)
+            elif isinstance(part, Token) and part.type == "ROWS":
+                at = part.line or line
+                for row in part.replace(",", " ").split(";")[:-1]:
+                    space, _, rest = row.partition("(")
+                    given, _, values = rest.partition(")")
+                    entries.append(_Entry(at + space.count("\n"), tuple(given.split()), values.split()))
+                    at += row.count("\n")
+        return Block(line, family[0], family[1:], partial(_fill, line, family, entries))
+
+    def row(self, parts: list[Any]) -> _Entry:
+        return _Entry(parts[1].line, tuple(parts[0]), _words(" ".join(parts[1:])))
+
+    def table(self, parts: list[Any]) -> _Entry:
+        return _Entry(parts[0].line, "table", _words(" ".join(parts)))
+
+    def default(self, parts: list[Any]) -> _Entry:
+        return _Entry(parts[0].line, "default", _words(" ".join(parts)))
+
+
+def _fill(line: int, family: list[str], entries: list[_Entry], table: Floats, states: list[list[str]]) -> None:
+    lines, child = table.reshape(-1, width := table.shape[-1]), family[0]
+    codes, rows = [dict(zip(own, range(len(own)), strict=True)) for own in states[:-1]], dict[int, _Entry]()
+    covered = False
+    for entry in entries:
+        if isinstance(entry.given, str):
+            found = numbers(
+                entry.words, table.size if entry.given == "table" else width, f"line {entry.line}: {child!r}"
+            )
+            if covered or (entry.given == "table" and len(entries) > 1):
+                raise InputError(f"line {entry.line}: {child!r} is given the same distribution twice")
+            lines[...], covered = found.reshape(width, -1).T, True  # in a whole table the child moves slowest
+            continue
+        place = 0
+        try:
+            for code_of, state in zip(codes, entry.given, strict=True):
+                place = place * len(code_of) + code_of[state]
+        except (KeyError, ValueError):
+            raise InputError(
+                f"line {entry.line}: {child!r} has parents {listed(family[1:])}, which cannot be {listed(entry.given)}"
+            ) from None
+        if rows.setdefault(place, entry) is not entry:
+            raise InputError(f"line {entry.line}: {child!r} is given the same distribution twice")
+    try:
+        found = np.array([entry.words for entry in rows.values()], np.float64).reshape(len(rows), width)
+    except ValueError:
+        found = np.array([numbers(entry.words, width, f"line {entry.line}: {child!r}") for entry in rows.values()])
+    lines[list(rows)] = found
+    if not covered and len(rows) < len(lines):
+        raise InputError(
+            f"line {line}: {child!r} lacks {len(lines) - len(rows):,} of its {len(lines):,} distributions; "
+            "list them all, since noisy-max and other functions are not expanded"
+        )
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(_GRAMMAR, parser="lalr", transformer=_Build(), maybe_placeholders=False)
+
+
+def read(text: str) -> BayesianNetwork:
+    return parsed(_parser(), text, "BIF")
+
+
+def lines(network: BayesianNetwork) -> Iterator[str]:
+    variables = written(network.schema, _KEYWORD + r"[A-Za-z_][A-Za-z0-9_.-]*", _KEYWORD + r"[A-Za-z0-9_]+")
+    yield "network unknown {\n}"
+    for name, states, note in variables:
+        yield f"variable {name} {{\n  type discrete [ {len(states)} ] {{ {', '.join(states)} }};"
+        yield f'  property gpubn = "{note}";\n}}' if note else "}"
+    for at, parents in enumerate(network.structure):
+        yield f"probability ( {variables[at].name}{' | ' * bool(parents)}{', '.join(variables[p].name for p in parents)} ) {{"
+        rows = network.net.table(at).reshape(-1, len(variables[at].states))
+        for given, row in zip(product(*(variables[parent].states for parent in parents)), rows, strict=True):
+            label = f"({', '.join(given)})" if given else "table"
+            yield f"  {label} {shown(row.tolist(), ', ')};"
+        yield "}"

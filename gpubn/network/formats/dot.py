@@ -1,0 +1,16 @@
+"""Graphviz's DOT, for the graph alone."""
+
+from collections.abc import Iterator
+
+from gpubn.core.result import printable
+from gpubn.network.model import BayesianNetwork
+
+
+def lines(network: BayesianNetwork) -> Iterator[str]:
+    """Names are only labels, in which Graphviz would otherwise act on backslashes and entities."""
+    yield "digraph {"
+    for at, name in enumerate(network.names):
+        label = printable(name).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
+        yield f'  {at} [label="{label}"];'
+    yield from (f"  {parent} -> {child};" for child, parents in enumerate(network.structure) for parent in parents)
+    yield "}"

@@ -1,0 +1,101 @@
+"""Hugin's NET language, for discrete chance nodes. Its distributions are in proportion, and need not sum to 1."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+from lark import Lark, Token, Transformer
+
+from gpubn.core.arrays import Floats
+from gpubn.core.errors import InputError
+from gpubn.network.formats.assembling import Block, Variable, flat_block, parsed, shown
+from gpubn.network.formats.notes import IDENTIFIER, Written, written
+from gpubn.network.model import BayesianNetwork
+
+# Brackets only group a table's numbers, so they are not parsed, and no depth of them costs anything.
+_GRAMMAR = r"""
+start: (section | potential)*
+section: NAME+ "{" attribute* "}"
+potential: "potential" "(" NAME ("|" NAME*)? ")" "{" attribute* "}"
+attribute: NAME "=" (TEXT | NUMBERS | OTHER)* ";"
+
+NAME: /\w[\w.-]*/
+TEXT: /"(?:[^"\\]++|\\.)*+"/
+NUMBERS.2: /[-+.0-9()][-+.0-9eE()\s]*+/
+OTHER: /[^\s;"%{}]++/
+%ignore /\s+/
+%ignore /%[^\n]*/
+"""
+_KEYWORD = r"(?!(?:net|node|potential|class|discrete|continuous|decision|utility|function|instance|data|states)$)"
+
+
+def _attributes(parts: list[Any]) -> dict[str, list[Token]]:
+    return {str(part[0]): part[1:] for part in parts if isinstance(part, list)}
+
+
+def _texts(tokens: list[Token]) -> list[str]:
+    return [re.sub(r'\\(["\\])', r"\1", token[1:-1]) for token in tokens if token.type == "TEXT"]
+
+
+class _Build(Transformer):  # type: ignore[type-arg]
+    def start(self, parts: list[Any]) -> list[Any]:
+        return parts
+
+    attribute = start
+
+    def section(self, parts: list[Any]) -> Variable | None:
+        *kind, name = (str(part) for part in parts if isinstance(part, Token))
+        if [*kind, name] == ["net"]:
+            return None
+        if kind not in (["node"], ["discrete", "node"]):
+            raise InputError(
+                f"line {parts[0].line}: only discrete chance nodes can be read, not {' '.join([*kind, name])!r}"
+            )
+        found = _attributes(parts)
+        return Variable(
+            parts[0].line,
+            Written(name, _texts(found.get("states", [])), next(iter(_texts(found.get("gpubn", []))), None)),
+        )
+
+    def potential(self, parts: list[Any]) -> Block:
+        line, (child, *parents) = parts[0].line, (str(part) for part in parts if isinstance(part, Token))
+        if (data := _attributes(parts).get("data")) is None:
+            raise InputError(
+                f"line {line}: {child!r} has no data; tables that are given as expressions are not expanded"
+            )
+        flat = flat_block(line, child, parents, " ".join(data).replace("(", " ").replace(")", " "))
+
+        def fill(table: Floats, states: list[list[str]]) -> None:
+            flat.fill(table, states)
+            if (np.abs(table) < 1e300).all():
+                totals = table.sum(axis=-1, keepdims=True)
+                table /= np.where((totals > 1e-300) & (np.abs(totals - 1) > 1e-13), totals, 1)
+
+        return flat._replace(fill=fill)
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(_GRAMMAR, parser="lalr", transformer=_Build(), maybe_placeholders=False)
+
+
+def read(text: str) -> BayesianNetwork:
+    return parsed(_parser(), text, "NET")
+
+
+def _nested(table: Floats) -> str:
+    return f"({shown(table.tolist())})" if table.ndim == 1 else "(" + "\n    ".join(map(_nested, table)) + ")"
+
+
+def lines(network: BayesianNetwork) -> Iterator[str]:
+    variables = written(network.schema, _KEYWORD + IDENTIFIER, r"[A-Za-z0-9_]+")
+    yield "net\n{\n}"
+    for name, states, note in variables:
+        quoted = " ".join(f'"{state}"' for state in states)
+        yield f"node {name}\n{{\n  states = ({quoted});"
+        yield f'  gpubn = "{note}";\n}}' if note else "}"
+    for at, parents in enumerate(network.structure):
+        yield f"potential ({variables[at].name}{' | ' * bool(parents)}{' '.join(variables[p].name for p in parents)})"
+        yield f"{{\n  data = {_nested(network.net.table(at))};\n}}"

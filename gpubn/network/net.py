@@ -1,0 +1,112 @@
+"""A network's numbers, laid end to end as kernels take them."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from heapq import heappop, heappush
+from itertools import chain
+from math import prod
+from typing import NamedTuple
+
+import networkx as nx
+import numpy as np
+
+from gpubn.core.arrays import Flags, Floats, Ints
+from gpubn.core.errors import InputError, LimitError
+from gpubn.core.schema import Schema
+from gpubn.graph.indexed import children_of
+
+ROUNDING = 0.01  # how far from 1 a distribution may sum, as written with few digits
+MOST_ENTRIES = 1 << 27  # in all tables together
+MOST_PARENTS = 62
+
+Structure = Sequence[Sequence[int]]
+
+
+class Net(NamedTuple):
+    """A family is a variable's parents and then itself. In its table the last of them moves fastest."""
+
+    arity: Ints
+    family_start: Ints
+    family: Ints
+    table_start: Ints
+    tables: Floats
+
+    @classmethod
+    def uniform(cls, schema: Schema, structure: Structure) -> "Net":
+        """Raises LimitError if the tables would be too large."""
+        arity, families = schema.arity.tolist(), [(*parents, child) for child, parents in enumerate(structure)]
+        sizes = [prod(map(arity.__getitem__, family)) for family in families]
+        if sum(sizes) > MOST_ENTRIES or max(map(len, structure)) > MOST_PARENTS:
+            worst = max(range(len(sizes)), key=lambda at: (len(structure[at]) > MOST_PARENTS, sizes[at]))
+            raise LimitError(
+                f"the table of {schema.names[worst]!r} has {len(structure[worst])} parents and {min(sizes[worst], 10**300):.3g} "
+                f"entries, and the limits are {MOST_PARENTS} and, for all tables, {MOST_ENTRIES:,}; give it fewer parents"
+            )
+        members, starts = np.fromiter(chain(*families), np.int64), np.cumsum([0, *map(len, families)])
+        return cls(schema.arity, starts, members, np.cumsum([0, *sizes]), np.repeat(1 / schema.arity, sizes))
+
+    def members(self, variable: int) -> Ints:
+        return self.family[self.family_start[variable] : self.family_start[variable + 1]]
+
+    def table(self, variable: int, values: Floats | None = None) -> Floats:
+        """A view with an axis for each member, of the tables or of `values` that are laid out like them."""
+        own = (self.tables if values is None else values)[self.table_start[variable] : self.table_start[variable + 1]]
+        return own.reshape(self.arity[self.members(variable)])
+
+    def line_sums(self, values: Floats) -> Floats:
+        """For each entry, the sum of its distribution."""
+        lengths = np.repeat(self.arity, np.diff(self.table_start) // self.arity)
+        return np.repeat(np.add.reduceat(values, np.cumsum(lengths) - lengths), lengths)
+
+    def estimated(self, counts: Floats) -> "Net":
+        """With tables in proportion to some counts. A distribution with none is uniform."""
+        counts = np.where(self.line_sums(counts) > 0, counts, 1)
+        return self._replace(tables=counts / self.line_sums(counts))
+
+    def checked(self, names: Sequence[Hashable], places: Sequence[str] | None = None) -> "Net":
+        """With what was rounded made to sum to 1. `places` says where in a file each table is."""
+
+        def refuse(entries: Flags, what: str) -> None:
+            if entries.any():
+                variable = int(np.searchsorted(self.table_start, at := entries.argmax(), side="right")) - 1
+                raise InputError((places[variable] if places else "") + what.format(names[variable], totals[at]))
+
+        with np.errstate(invalid="ignore", over="ignore"):
+            totals = self.line_sums(self.tables)
+        refuse(
+            ~((self.tables >= 0) & (self.tables <= 1 + ROUNDING)),
+            "the table of {!r} holds a number that is not a probability",
+        )
+        refuse(np.abs(totals - 1) > ROUNDING + 1e-9, "a distribution of {!r} sums to {:.6g}, not 1")
+        return self._replace(tables=np.where(np.abs(totals - 1) > 1e-13, self.tables / totals, self.tables))
+
+
+def ancestors(structure: Structure, variables: Iterable[int]) -> Flags:
+    """The variables themselves among them."""
+    found = set(waiting := list(variables))
+    while waiting:
+        for parent in structure[waiting.pop()]:
+            if parent not in found:
+                found.add(parent)
+                waiting.append(parent)
+    flags = np.zeros(len(structure), bool)
+    flags[list(found)] = True
+    return flags
+
+
+def parents_first(structure: Structure) -> list[int]:
+    """As near their own order as that allows. It leaves out the variables on or below a cycle."""
+    children, waiting, order = children_of([*map(set, structure)]), [*map(len, structure)], []
+    ready = [variable for variable, count in enumerate(waiting) if not count]
+    while ready:
+        order.append(heappop(ready))
+        for child in children[order[-1]]:
+            waiting[child] -= 1
+            if not waiting[child]:
+                heappush(ready, child)
+    return order
+
+
+def structure_of(dag: nx.DiGraph, schema: Schema) -> list[list[int]]:
+    """Parents are in the order of the columns."""
+    schema.columns(dag)
+    return [sorted(schema.columns(dag.pred.get(name, ()))) for name in schema.names]
