@@ -11,6 +11,8 @@ from gpubn.core.errors import InputError, LimitError
 
 if TYPE_CHECKING:
     from gpubn import graph, independence
+    from gpubn.batch.bootstrap import bootstrap, consensus, plot_strengths
+    from gpubn.batch.many import learn_many, local_scores_many, parent_sets_many
     from gpubn.core.result import Result
     from gpubn.data.bins import Bins
     from gpubn.data.dataset import Dataset
@@ -40,12 +42,15 @@ __version__ = "0.1.0"
 __all__ = [
     "AIC", "BIC", "GES", "K2", "PC", "QNML", "AStar", "BDeu", "BFBnB", "BayesianNetwork", "Bins", "ChowLiu",
     "Constraints", "DFBnB", "Dataset", "HillClimbing", "Hybrid", "InputError", "LimitError", "LogLikelihood",
-    "ParentSets", "Result", "Tabu", "WeightedAStar", "backend", "ci_tests", "counts", "fit", "graph", "independence",
-    "learn", "load", "local_scores", "parent_sets", "score_graph", "search",
+    "ParentSets", "Result", "Tabu", "WeightedAStar", "backend", "bootstrap", "ci_tests", "consensus", "counts", "fit",
+    "graph", "independence", "learn", "learn_many", "load", "local_scores", "local_scores_many", "parent_sets",
+    "parent_sets_many", "plot_strengths", "score_graph", "search",
 ]  # fmt: skip
 
 # Each module is imported on first use, so that importing gpubn does not wait for Numba and pandas.
 _HOMES = {
+    "batch.bootstrap": ("bootstrap", "consensus", "plot_strengths"),
+    "batch.many": ("learn_many", "local_scores_many", "parent_sets_many"),
     "core.result": ("Result",),
     "data.bins": ("Bins",),
     "data.dataset": ("Dataset",),

@@ -11,6 +11,7 @@ from hypothesis import settings
 from gpubn.backends import choice
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX shares the GPU with CuPy and other workers
+os.environ.setdefault("MPLBACKEND", "Agg")
 settings.register_profile("quick", deadline=None, derandomize=True, max_examples=40, database=None)
 settings.load_profile("quick")
 
@@ -41,6 +42,32 @@ def method(request, monkeypatch):
 
     planned = counter.plan
     monkeypatch.setattr(counter, "plan", lambda *a: replace(planned(*a), from_supports=request.param == "supports"))
+
+
+@pytest.fixture
+def no_shortcut(monkeypatch):
+    """Tiny tables take the same way as large ones."""
+    monkeypatch.setattr("gpubn.learning.tiny.MOST_VARIABLES", 0)
+
+
+@pytest.fixture(params=["shortcut", "no shortcut"])
+def either_way(request):
+    if request.param != "shortcut":
+        request.getfixturevalue("no_shortcut")
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Runs the command, and gives its exit code, output and errors."""
+    from gpubn.cli import main
+
+    def command(*arguments):
+        monkeypatch.setattr(sys, "argv", ["gpubn", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ending:
+            main()
+        return ending.value.code, *capsys.readouterr()
+
+    return command
 
 
 def pytest_report_header():

@@ -156,3 +156,44 @@ def costs_to_go(problem, reverse=False):
             if not parents & barred
         )
     return [total[placed] for placed in range(1 << n)]
+
+
+def network(seed, arity, zeros=0.0):
+    """A random network on v0, v1, ..., whose variables are listed in no particular order."""
+    random, tables, parents = np.random.default_rng(seed), {}, {}
+    for child, states in enumerate(arity):
+        own = random.permutation(child)[: random.integers(4)].tolist()
+        table = random.dirichlet(np.ones(states), [arity[parent] for parent in own])
+        table = np.where((random.random(table.shape) < zeros) & (table < table.max(axis=-1, keepdims=True)), 0, table)
+        tables[f"v{child}"], parents[f"v{child}"] = table / table.sum(axis=-1, keepdims=True), [f"v{p}" for p in own]
+    return gpubn.BayesianNetwork.from_tables(
+        {name: tables[name] for name in random.permutation(list(tables)).tolist()}, parents
+    )
+
+
+def joint(model, evidence=None):
+    """The whole distribution, with an axis for each variable, and zero where it goes against the evidence."""
+    operands = []
+    for child, (name, states) in enumerate(model.states.items()):
+        family = [*model.structure[child], child]
+        table = model.cpd(name).to_numpy().reshape([len(model.states[model.names[v]]) for v in family])
+        operands += table * [(evidence or {}).get(name, state) == state for state in states], family
+    return np.einsum(*operands, list(range(len(model.names))))
+
+
+def margin(model, table, names):
+    kept = np.einsum(table, list(range(table.ndim)), [model.names.index(name) for name in names])
+    return kept.ravel() / kept.sum()
+
+
+def blanked(frame, share, seed=0):
+    return frame.mask(np.random.default_rng(seed).random(frame.shape) < share)
+
+
+def assert_same_network(one, other):
+    assert one.states == other.states and one.bins == other.bins
+    assert {name: [*map(type, own)] for name, own in one.states.items()} == {
+        name: [*map(type, own)] for name, own in other.states.items()
+    }
+    for name in one.names:
+        pd.testing.assert_frame_equal(one.cpd(name), other.cpd(name), check_exact=True)

@@ -12,6 +12,8 @@ import gpubn
 from gpubn.backends import choice
 from gpubn.backends.check import check
 
+pytestmark = pytest.mark.usefixtures("no_shortcut")
+
 FRAME = naive.table(0, 300, [2, 3, 2])
 
 

@@ -6,23 +6,13 @@ import sys
 from pathlib import Path
 
 import naive
+import numpy as np
+import pandas as pd
 import pytest
 
 import gpubn
-from gpubn.cli import main
 
 DIGITS = naive.REFERENCE / "digits_18.csv.gz"
-
-
-@pytest.fixture
-def run(monkeypatch, capsys):
-    def command(*arguments):
-        monkeypatch.setattr(sys, "argv", ["gpubn", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ending:
-            main()
-        return ending.value.code, *capsys.readouterr()
-
-    return command
 
 
 def test_learn(run):
@@ -72,7 +62,7 @@ def test_score_then_search(run, tmp_path):
         (["learn", "absent.csv"], "No such file"),
         (["learn", DIGITS, "--ess", 2], "--score bdeu"),
         (["learn", DIGITS, "--algorithm", "dp", "--memory-limit", "1kB"], "memory"),
-        (["score", DIGITS, "-o", DIGITS], "is the data file"),
+        (["score", DIGITS, "-o", DIGITS], "is an input"),
         (["search", DIGITS], "line 1"),
     ],
 )
@@ -87,7 +77,7 @@ def test_the_data_is_not_overwritten_under_another_spelling(run, tmp_path, monke
     (tmp_path / "t.csv").write_text("a,b\n0,1\n1,1\n")
     code, _, err = run("score", tmp_path / "t.csv", "--output=~/t.csv")
     assert (code, (tmp_path / "t.csv").read_text()) == (2, "a,b\n0,1\n1,1\n")
-    assert "is the data file" in err
+    assert "is an input" in err
 
 
 def test_info_says_why_a_backend_does_not_work():
@@ -137,3 +127,113 @@ def test_progress_on_a_terminal_and_ctrl_c(tmp_path):
 def test_the_example_runs():
     out = subprocess.check_output([sys.executable, Path(__file__).parents[1] / "examples" / "quickstart.py"], text=True)
     assert "Proven optimal" in out and "differs from the true one in 0 " in out
+
+
+def test_from_a_file_to_a_model_a_plot_samples_and_queries(run, tmp_path):
+    run("sample", "sprinkler", "-n", 5000, "--seed", 0, "-o", data := tmp_path / "rows.csv.gz")
+    model, picture = tmp_path / "model.bif", tmp_path / "graph.png"
+    assert run("learn", data, "--output", model, "--plot", picture, "--prior", "bdeu:2")[0] == 0
+    assert picture.read_bytes().startswith(b"\x89PNG")
+    naive.assert_same_network(gpubn.load(model), gpubn.fit(gpubn.learn(data), data, prior=gpubn.BDeu(2)))
+    found = json.loads(run("query", model, "Rain", "-e", "WetGrass=yes", "--json")[1])
+    assert found == {
+        "Rain": pytest.approx(gpubn.load("sprinkler").query("Rain", {"WetGrass": "yes"}).to_dict(), abs=0.02)
+    }
+    assert run("query", "sprinkler", "--do", "Sprinkler=yes")[1].splitlines()[0] == "Cloudy: no 0.5, yes 0.5"
+    assert run("sample", "child", "-n", 2, "-e", "CO2Report=>=7.5")[1].count(",>=7.5,") == 2
+    run("sample", "sprinkler", "-n", 5000, "--seed", 0, "-o", tmp_path / "rows.parquet")
+    assert gpubn.learn(tmp_path / "rows.parquet").score == gpubn.learn(data).score
+
+
+def test_sampled_text_is_no_formula_and_reads_back(run, tmp_path):
+    states = ["=1+1", "-5", "+", "@a,b", "'=x"]
+    gpubn.BayesianNetwork.from_tables({"=name": dict.fromkeys(states, 0.2), "b": [1]}).save(tmp_path / "net.json")
+    run("sample", tmp_path / "net.json", "-o", tmp_path / "rows.csv")
+    assert set((tmp_path / "rows.csv").read_text().split()) == {
+        "'=name,b",
+        "'=1+1,0",
+        "-5,0",
+        "+,0",
+        '"\'@a,b",0',
+        "''=x,0",
+    }
+    assert gpubn.Dataset(tmp_path / "rows.csv").states["=name"] == sorted(states)
+
+
+def test_data_options_and_constraints_reach_the_library(run, tmp_path):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"x": (x := random.normal(size=300)), "age": random.integers(90, size=300), "b": np.where(x > 0, "Yes", "no")}
+    )
+    frame.loc[:9, "b"], frame.loc[10:19, "b"] = "-", "yes"
+    frame.to_csv(path := tmp_path / "t.csv", index=False)
+    (tmp_path / "c.toml").write_text(
+        'required = [["age", "x"]]\ngraph = [["age", ["x", "b"]], [["b", "x"], ["x", "b"]]]'
+    )
+    options = [
+        "--bins",
+        "width:3",
+        "--bins",
+        "age=0,18,inf",
+        "--missing",
+        "-",
+        "--case",
+        "merge",
+        "--constraints",
+        tmp_path / "c.toml",
+    ]
+    found = json.loads(
+        run("learn", path, *options, "--algorithm", "pc", "--alpha", 0.2, "--time-limit", 60, "--json")[1]
+    )
+    data = gpubn.Dataset(path, bins={None: gpubn.Bins(3, "width"), "age": [0, 18, np.inf]}, missing=["-"], case="merge")
+    expected = gpubn.learn(
+        data,
+        algorithm=gpubn.PC(alpha=0.2),
+        constraints=gpubn.Constraints(required=[("age", "x")], tiers=["age", ["x", "b"]]),
+    )
+    assert (found["score"], found["blanks"]) == (expected.score, {"b": pytest.approx(1 / 30)}) and [
+        "age",
+        "x",
+    ] in found["edges"]
+
+
+def test_many_files_resume(run, tmp_path):
+    files, folder = [tmp_path / f"={seed}.csv" for seed in range(4)], tmp_path / "results"
+    for seed, file in enumerate(files):
+        naive.table(seed, 99, [2, 3, 2]).to_csv(file, index=False)
+
+    def learned(*options):
+        code, out, _ = run("learn", *files, "--results", folder, "--json", *options)
+        return code, json.loads(out)["learned"]
+
+    assert (learned(), learned()) == ((0, 4), (0, 0))
+    (folder / "=0.csv.json").unlink()
+    (folder / ".gpubn-0.part").write_text('{"sco')
+    files[1].write_text(files[2].read_text())
+    assert (learned(), learned("--max-parents", 1, "--workers", 2)) == ((0, 2), (0, 4))
+    files[3].write_text("a,b\n")
+    assert learned("--max-parents", 1) == (2, 0)
+    summary = pd.read_csv(folder / "summary.csv")
+    assert summary.score[:3].tolist() == pytest.approx([gpubn.learn(file, max_parents=1).score for file in files[:3]])
+    assert "no rows" in summary.error[3] and summary.result[0] == "'=0.csv.json" and len(list(folder.iterdir())) == 5
+    (folder / "=2.csv.json").write_text("mine")
+    assert run("learn", *files, "--results", folder)[0] == 2 and (folder / "=2.csv.json").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["learn", DIGITS, DIGITS], "--results"),
+        (["learn", DIGITS, "--output", "model.txt"], "cannot tell a format"),
+        (["learn", DIGITS, "--plot", "absent/graph.png"], "no folder"),
+        (["learn", DIGITS, "--alpha", 0.1], "only to --algorithm pc"),
+        (["learn", DIGITS, "--bins", "4x"], "--bins takes"),
+        (["learn", DIGITS, "--constraints", DIGITS], "TOML"),
+        (["query", "asia", "-e", "smoke"], "VARIABLE=STATE"),
+        (["query", "asia", "-e", "smoke=often"], "'often'"),
+        (["sample", "asia", "-n", -1], "whole number"),
+    ],
+)
+def test_a_bad_option_gets_one_line(run, arguments, message):
+    code, out, err = run(*arguments)
+    assert (code, out, err.count("\n")) == (2, "", 1) and message in err

@@ -71,7 +71,7 @@ def test_pruning_stays_correct(seed, method, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_every_learner_obeys_and_the_exact_ones_equal_brute_force(seed):
+def test_every_learner_obeys_and_the_exact_ones_equal_brute_force(seed, either_way):
     frame, score, cap = (
         naive.table(seed, 300, [2, 3, 2, 3, 2, 2]),
         ["bic", "bdeu"][seed // 12],

@@ -37,6 +37,7 @@ SAME = {
     "title": "Weather log\n\n" + CLEAN,
     "title with commas": "Weather log,,\n" + CLEAN,
     "Excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "numbered rows": "".join(f"{at or ''},{line}\n" for at, line in enumerate(CLEAN.splitlines())),
     "1.0": CLEAN.replace("None,1\n", "None,1.0\n"),
 }
 
@@ -69,10 +70,9 @@ def test_weights_and_states_in_a_file(tmp_path):
         ("a,b\n1,2\n1,2\n1,2,3\n", "but 3 in row 4"),
         ("a,b\n1,2,3\n1,2,3\n2,2,3\n", "header"),
         ('a,b\n1,"2\n', "not closed"),
-        (",a,b\n0,1,2\n1,1,2\n", "column 1 .* has no name"),
-        (",a\n0,1\n1,1\n", "column 1 .* has no name"),
+        (",a,b\n0,1,2\n0,1,2\n", "column 1 .* has no name"),
         ("a,b\n1,2\n1,#DIV/0!\n", "missing cells in 'b'"),
-        ("a,b\n1,no\n1,No.\n", "'No.', 'no', which may"),
+        ("a,b\n1,no\n1,No.\n", "'No.', 'no'"),
         ("name,\nx,1\ny,2\nz,1\n", "column 2 .* has no name"),
         ("a,b,,\n1,2,3,4\n5,6,7,8\n5,6,7,9\n", "column 3 .* has no name"),
         ("Title,2020\nwet,sky\n" + "x,y\nu,v\n" * 9, "'wet', 'sky', is like no other"),

@@ -98,9 +98,31 @@ def test_many_states(states):
         pd.Series([True, None], dtype="boolean"),
     ],
 )
-def test_a_missing_cell_names_its_columns(column):
+def test_missing_cells_are_kept_dropped_or_a_state(column):
+    frame = pd.DataFrame({"whole": range(len(column)), "colour": column, "again": column})[-32:]
+    frame = pd.concat([frame[:0], frame.assign(colour=column[0], again=column[0])[:1], frame])
+    blanks = int((frame.colour.isna() | frame.colour.astype(str).isin(["", " ", "?", "NA"])).sum())
+    data = gpubn.Dataset(frame)
+    assert data.blanks == pytest.approx({"colour": blanks / len(frame), "again": blanks / len(frame)})
     with pytest.raises(gpubn.InputError, match="missing cells in 'colour', 'again';"):
-        gpubn.Dataset(pd.DataFrame({"whole": 1, "colour": column, "again": column}))
+        gpubn.counts(data, ["whole"])
+    dropped, marked = gpubn.Dataset(frame, blanks="drop"), gpubn.Dataset(frame, blanks="state")
+    assert (dropped.n_rows, dropped.states["colour"]) == (len(frame) - blanks, data.states["colour"])
+    assert marked.states["colour"] == [*data.states["colour"], "(blank)"]
+    assert gpubn.counts(marked, ["colour"])[-1] == blanks
+
+
+def test_markers_can_be_set_or_declared_as_states():
+    frame = pd.DataFrame({"region": ["NA", "EU", "-", "null"], "n": [1, -999, 2, 2], "c": pd.Categorical(list("a-aa"))})
+    assert gpubn.Dataset(frame).blanks == {"region": 0.25}
+    assert gpubn.Dataset(frame, states={"region": ["NA", "EU", "-", "null"]}).blanks == {}
+    data = gpubn.Dataset(frame, missing=["-", "-999"])
+    assert (data.states, set(data.blanks)) == ({"region": ["EU", "NA", "null"], "n": [1, 2], "c": ["a"]}, set(frame))
+
+
+def test_masked_cells_and_lists_of_rows():
+    assert gpubn.Dataset(np.ma.masked_equal([[0, 1], [0, 2]], 2)).blanks == {1: 0.5}
+    assert gpubn.Dataset([["a", 1], ["b", None]]).states == {0: ["a", "b"], 1: [1]}
 
 
 def test_identifiers_and_measurements_are_named():
@@ -110,19 +132,31 @@ def test_identifiers_and_measurements_are_named():
             "id": range(1000),
             "code": [f"p{i}" for i in range(1000)],
             "height": random.normal(size=1000).round(1),
+            "age": random.integers(33, size=1000),
+            "day": random.integers(32, size=1000),
+            "town": [f"t{i % 300}" for i in range(1000)],
             "ok": 1.0,
         }
     )
-    with pytest.raises(gpubn.InputError, match=r"in 'id', 'code', 'height'; bin them"):
+    with pytest.raises(
+        gpubn.InputError, match=r"pass drop=\['id', 'code'\].* measurements in 'height', 'age'; pass bins=4"
+    ):
         gpubn.Dataset(frame)
-    assert gpubn.Dataset(frame, drop=["code", "height"], states={"id": range(1000)}).names == ["id", "ok"]
+    with pytest.raises(gpubn.InputError, match="identifiers in 'id', 'code'"):
+        gpubn.Dataset(frame, bins=4)
+    assert set(gpubn.Dataset(frame, drop=["id", "code"], bins=4).bins) == {"height", "age"}
+    assert gpubn.Dataset(frame, drop=["code", "height"], states={"id": range(1000), "age": range(33)}).bins == {}
+    assert gpubn.Dataset(frame.astype("category")).n_rows == gpubn.Dataset(frame[["id", "age"]].to_numpy()).n_rows
 
 
-def test_labels_that_differ_in_case_must_be_declared():
+def test_labels_that_differ_in_case_are_merged_or_kept_on_request():
     frame = pd.DataFrame({"gene": ["AA", "Aa", "AA"]})
-    with pytest.raises(gpubn.InputError, match="'gene' holds 'AA', 'Aa'"):
+    with pytest.raises(gpubn.InputError, match=r"'gene' \('AA', 'Aa'\); pass case='merge' or case='keep'"):
         gpubn.Dataset(frame)
     assert gpubn.counts(gpubn.Dataset(frame, states={"gene": ["Aa", "AA"]}), ["gene"]).tolist() == [1, 2]
+    assert gpubn.counts(gpubn.Dataset(frame, case="keep"), ["gene"]).tolist() == [2, 1]
+    model = gpubn.fit([], gpubn.Dataset(frame, case="merge"))
+    assert (model.states, model.probability({"gene": "aa"})) == ({"gene": ["Aa"]}, 1)
 
 
 def test_weight_zero_is_leaving_the_row_out():
@@ -158,8 +192,15 @@ FRAME = pd.DataFrame({"a": [0, 1], "b": [1, 1]})
         (FRAME[[]], {}, "no columns"),
         (FRAME[["a", "a"]], {}, "more than one column is named 'a'"),
         (np.zeros(3), {}, "two axes"),
-        ([[0, 1]], {}, "not list"),
-        (np.ma.masked_equal([[0, 1], [0, 2]], 2), {}, "missing cells in 1"),
+        (7, {}, "not int"),
+        ([FRAME, 7], {}, "not a stream of int"),
+        ([[0, 1], [0]], {}, "one length"),
+        ([FRAME, FRAME[["a"]]], {}, "differ in their columns: 'b'"),
+        (FRAME.assign(c=None), {}, "no values in 'c'"),
+        (FRAME.assign(c=None), {"blanks": "drop"}, "no rows without blanks"),
+        (FRAME, {"missing": "drop"}, "blanks="),
+        (FRAME, {"blanks": "mean"}, "'keep', 'drop', 'state'"),
+        (FRAME, {"weights": [0, 0]}, "no rows of positive weight"),
         (pd.DataFrame({"a": [[1], [2]]}), {}, "'a' holds values that cannot be states"),
         (FRAME, {"weights": [1, -1]}, "row 1 has -1"),
         (FRAME, {"weights": [1, np.inf]}, "finite"),

@@ -23,6 +23,8 @@ from gpubn.searching.moves import ges
 from gpubn.searching.moves.best import Best
 from gpubn.searching.moves.ges import greedy_equivalence_search
 
+pytestmark = pytest.mark.usefixtures("no_shortcut")
+
 BNLEARN = json.loads((naive.REFERENCE / "scores.json").read_text())
 LEARNERS = ["chow-liu", "hill-climbing", "tabu", "ges", "order-search", "auto"]
 

@@ -14,6 +14,8 @@ import pytest
 import gpubn
 from gpubn.learning import recipes
 
+pytestmark = pytest.mark.usefixtures("no_shortcut")
+
 
 @pytest.mark.parametrize("score", ["bic", "k2", "bdeu"])
 def test_exact_equals_brute_force_on_every_backend(backend, score):

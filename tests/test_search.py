@@ -18,6 +18,8 @@ from gpubn.searching.local.greedy import greedy_order
 from gpubn.searching.local.insertion import better_orders
 from gpubn.searching.problem import Problem
 
+pytestmark = pytest.mark.usefixtures("no_shortcut")
+
 SEARCHES = ["astar", "bfbnb", "dfbnb", "weighted-astar"]
 # A folder of .jkl.gz files with their optima.json. They are not ours to bundle.
 KNOWN_OPTIMA = os.environ.get("GPUBN_TEST_SCORES")

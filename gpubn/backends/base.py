@@ -10,9 +10,11 @@ from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from gpubn.backends.costs import Costs
 from gpubn.backends.table import Table
-from gpubn.core.arrays import Array, Floats, Ints, Namespace, to_host
+from gpubn.core.arrays import Array, Flags, Floats, Ints, Namespace, to_host
 from gpubn.core.budget import Budget
 
 T = TypeVar("T")
@@ -109,9 +111,14 @@ class Rows(ABC):
         """`sum_rows`, and the same for each table summed over its last column."""
         return self.sum_rows(sets, priors, cell, budget), self.sum_rows(*self.table.pooled(sets, priors), cell, budget)
 
-    def sum_extensions(self, family: Ints, others: Ints, priors: Floats, cell: Cell, budget: Budget) -> Ints | None:
-        """`sum_families` of one family with each other column as one more parent, if there is a quicker way to that."""
-        return None
+    def sum_extensions(
+        self, families: Ints, starts: Ints, others: Ints, priors: Floats, cell: Cell, sums: Ints, budget: Budget
+    ) -> Flags:
+        """Fill in `sum_families` of each family with each of its run of `others` as one more parent.
+
+        Returns the families that it did, which are those for which there is a quicker way than set by set.
+        """
+        return np.zeros(len(families), bool)
 
 
 NEVER = 2**61  # above any sum of costs. sweep.cu repeats it
@@ -149,6 +156,7 @@ class Backend(ABC):
     slab_sets: int  # how many sets to handle at once, memory allowing
     slab_cells: int  # how many cells of whole tables
     block_supports: int  # and how many supports of the largest itemsets, for each worker
+    launches = True  # whether it works apart from the host, and so gains by few large calls
     sweep_bits = 10  # `low` of a Sweep, which only the CPU may lower
 
     @property
@@ -190,8 +198,8 @@ class Backend(ABC):
         return results
 
     @contextmanager
-    def scope(self) -> Iterator[None]:
-        """The context that all work with this backend's arrays needs."""
+    def scope(self, device: int | None = None) -> Iterator[None]:
+        """The context that all work with this backend's arrays needs. Another thread can pass on its `device`."""
         yield
 
     def compiled(self, function: Callable[..., R], *static: str) -> Callable[..., R]:

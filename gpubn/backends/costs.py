@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from math import comb
+from typing import Any
 
 import numpy as np
 
@@ -69,9 +70,9 @@ class CpuCosts(Costs):
         seconds = np.minimum(cells, 1e30) * (2 * self.itemset_row * table.total + 5e-9)
         return seconds if repeats_rows(table) else np.full(len(cells), np.inf)
 
-    def extensions(self, table: Table, cells: float) -> float:
+    def extensions(self, table: Table, cells: Any) -> Any:
         """Seconds for a table extended by every variable at once."""
-        return 3e-5 + table.n_rows * (9e-10 + 5e-12 * (table.items.count + 32)) + 1e-9 * cells * table.items.count
+        return 3e-5 + table.total * (9e-10 + 5e-12 * (table.items.count + 32)) + 1e-9 * cells * table.items.count
 
     def histograms(self, table: Table, cells: Floats) -> Floats:
         return np.minimum(super().histograms(table, cells), self.from_planes(table, cells))

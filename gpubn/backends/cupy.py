@@ -105,7 +105,9 @@ class CupyBackend(Backend):
         return min(budget.memory, int(free) * 3 // 4)
 
     @contextmanager
-    def scope(self) -> Iterator[None]:
+    def scope(self, device: int | None = None) -> Iterator[None]:
+        if device is not None:
+            cp.cuda.Device(device).use()
         try:
             yield
         except cp.cuda.memory.OutOfMemoryError as error:

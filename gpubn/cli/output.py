@@ -1,22 +1,61 @@
 """What the command shows: results on standard output, and progress on a terminal."""
 
 import json
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
 
 from gpubn.core.budget import Progress
+from gpubn.core.errors import InputError
+from gpubn.core.files import local
 from gpubn.core.result import Result
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def facts(result: Result) -> dict[str, Any]:
+    names = "score", "bound", "optimal", "proven_up_to", "algorithm", "backend", "blanks"
+    return {**{name: getattr(result, name) for name in names}, "variables": [*result.dag], "edges": [*result.dag.edges]}
 
 
 def show_result(result: Result, as_json: bool) -> None:
-    if not as_json:
-        print(result.summary())
+    print(json.dumps(facts(result)) if as_json else result.summary(), flush=True)
+
+
+def check_target(target: Path | None, *inputs: Path | None) -> None:
+    """Before the work, not after it."""
+    if target is None:
         return
-    facts = {
-        name: getattr(result, name) for name in ("score", "bound", "optimal", "proven_up_to", "algorithm", "backend")
-    }
-    print(json.dumps({**facts, "variables": list(result.dag), "edges": list(result.dag.edges)}))
+    target = local(target)
+    if target.exists() and any(each and local(each).exists() and target.samefile(local(each)) for each in inputs):
+        raise InputError(f"{target} is an input; choose another name for the output")
+    if not target.parent.is_dir():
+        raise InputError(f"cannot write {target}: there is no folder {target.parent}")
+
+
+def write_csv(frame: "pd.DataFrame", file: IO[bytes]) -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe first, which gpubn drops when it reads."""
+    import numpy as np
+    import pandas as pd
+
+    from gpubn.data.labels import FORMULA
+
+    def cell(value: object) -> str:
+        text = "'" * bool(FORMULA.match(str(value))) + str(value)
+        return '"' + text.replace('"', '""') + '"' if re.search(r'[",;|\t\r\n]', text) else text
+
+    file.write(",".join(map(cell, frame.columns)).encode(errors="backslashreplace") + b"\n")
+    columns = [
+        (codes, np.array([*map(cell, labels), ""], object))
+        for codes, labels in (pd.factorize(own) for _, own in frame.items())
+    ]
+    for first in range(0, len(frame), 1 << 14):
+        rows = zip(*(cells[codes[first : first + (1 << 14)]].tolist() for codes, cells in columns), strict=True)
+        file.write("\n".join(map(",".join, rows)).encode(errors="backslashreplace") + b"\n")
 
 
 @contextmanager

@@ -1,18 +1,20 @@
-"""Reading and writing text files, gzipped when the name ends in .gz."""
+"""Reading and writing files, gzipped when the name ends in .gz."""
 
 import gzip
+import io
 import os
 import secrets
 import shutil
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO, TypeAlias, cast
 
 from gpubn.core.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+DRAFTS = ".gpubn-*.part"
 
 
 def local(path: PathLike) -> Path:
@@ -41,24 +43,26 @@ def reading(path: PathLike, encoding: str = "utf-8-sig", advice: str = "save it 
 
 
 @contextmanager
-def writing(path: PathLike) -> Iterator[IO[str]]:
+def writing_bytes(path: PathLike) -> Iterator[IO[bytes]]:
     """Write a file whole or not at all: it takes its name only once it is complete."""
     target = local(path).resolve()
-    if target.exists() and not target.is_file():
-        raise InputError(f"cannot write {path}: it is not a regular file")
-    draft = target.with_name(f".gpubn-{secrets.token_hex(8)}.part")
+    draft = target.with_name(DRAFTS.replace("*", secrets.token_hex(8)))
     try:
-        with (
-            gzip.open(draft, "xt", 4, "utf-8", newline="\n")
-            if is_gzip(path)
-            else draft.open("x", encoding="utf-8", newline="\n")
-        ) as file:
+        if target.exists() and not target.is_file():
+            raise InputError(f"cannot write {path}: it is not a regular file")
+        with gzip.open(draft, "xb", 4) if is_gzip(path) else draft.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, draft)
-            yield file
+            yield cast(IO[bytes], file)
         draft.replace(target)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from None
     finally:
-        if draft.exists():
+        with suppress(OSError):
             draft.unlink()
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[IO[str]]:
+    with writing_bytes(path) as file, io.TextIOWrapper(file, "utf-8", newline="\n") as text:
+        yield text

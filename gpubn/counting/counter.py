@@ -103,19 +103,8 @@ class Counter:
 
     def extension_sums(self, families: Ints, family: Ints, other: Ints, priors: Floats, cell: Cell) -> Ints:
         """`family_sums` of some families, each with other columns as one more parent in turn. `family` ascends."""
-        sums, left, starts = (
-            np.empty((2, len(other)), np.int64),
-            np.ones(len(other), bool),
-            np.searchsorted(family, np.arange(len(families) + 1)),
-        )
-
-        def count(at: int) -> None:
-            own, columns = slice(starts[at], starts[at + 1]), families[at][families[at] >= 0]
-            if (found := self.rows.sum_extensions(columns, other[own], priors[own], cell, self.budget)) is not None:
-                sums[:, own], left[own] = found, False
-
-        with_parents = np.flatnonzero((np.diff(starts) > 0) & ((families >= 0).sum(axis=1) > 1))  # pairs share supports
-        self.backend.map(count, with_parents.tolist(), self.budget, len(with_parents) * 1e-9 * self.table.n_rows - 3e-3)
+        sums, starts = np.empty((2, len(other)), np.int64), np.searchsorted(family, np.arange(len(families) + 1))
+        left = ~self.rows.sum_extensions(families, starts, other, priors, cell, sums, self.budget)[family]
         if left.any():
             sets = np.c_[other[left], families[family[left]]].astype(np.int32)
             sets[:, :-1].sort(axis=1)

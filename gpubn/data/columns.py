@@ -115,10 +115,15 @@ def _from_narrow(values: Array, is_boolean: bool) -> Column:
     return Column([False, True] if is_boolean else list(range(int(values.max()) + 1)), values)
 
 
+def _listed(labels: pd.Index) -> list[Any]:
+    held_by_arrow = isinstance(labels.dtype, pd.StringDtype) and labels.dtype.storage != "python"
+    return labels.array.__arrow_array__().to_pylist() if held_by_arrow else labels.tolist()  # which takes far longer
+
+
 def from_values(values: Any) -> Column:
     """From a pandas Series, or a one-dimensional array on the host or a device."""
     if isinstance(values.dtype, pd.CategoricalDtype):
-        return Column(values.dtype.categories.tolist(), values.array.codes, Kind.DECLARED)
+        return Column(_listed(values.dtype.categories), values.array.codes, Kind.DECLARED)
     if isinstance(values, pd.Series):
         values = values.to_numpy() if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iubf" else values
     if isinstance(values.dtype, np.dtype) and _is_narrow(values):

@@ -28,7 +28,8 @@ class Dataset:
         weights: A frequency for each row, or the name of a column that holds them. They may be fractional.
         states: For any of the columns, its states in order, whether or not they occur. A categorical declares its
             categories. Other columns have the states seen in rows of positive weight, sorted.
-        bins: For all measurements, or as a dict for each column: a number of quantiles, `Bins(5, "width")`, or edges.
+        bins: For all measurements: a number of quantiles, `Bins(5, "width")`, or edges. Or a dict of such for each of
+            some columns, in which the key None stands for all other measurements.
         columns: The columns to keep, in order.
         drop: The columns to leave out.
         missing: The labels of missing cells, in place of "NA" and "?". Empty cells, None and NaN are always missing.

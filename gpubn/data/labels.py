@@ -14,6 +14,7 @@ from gpubn.core.arrays import Floats
 
 MISSING = ("NA", "?")
 BLANK_STATE = "(blank)"
+FORMULA = re.compile(r"(?![+-]?[0-9.]*(e[+-]?[0-9]+)?$)\'*[=+@\t\r-].", re.S)  # text that a spreadsheet would run
 _NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]{0,40})(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")  # "007" is a code, not 7
 _MISSING_IN_FILES = ("NaN", "nan", "#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
 
@@ -52,7 +53,7 @@ def is_missing(label: Hashable, marked: Set[Hashable]) -> bool:
     return pd.isna(label) is True or (label in marked and not isinstance(label, bool))
 
 
-def numbers(labels: list[Any], marked: Set[Hashable]) -> tuple[Floats, list[Hashable]]:
+def numbers(labels: list[Any], marked: Set[Any]) -> tuple[Floats, list[Hashable]]:
     """Each label as a number, or NaN; and those that are neither a number nor missing. There may be millions."""
     values, strays = None, []
     with suppress(TypeError, ValueError, OverflowError):

@@ -34,6 +34,7 @@ class Options:
             raise InputError("states must map names of columns to lists of states")
         declared = {name: checked_states(name, own) for name, own in (states or {}).items()}
         each = {name: as_bins(own) for name, own in bins.items()} if isinstance(bins, Mapping) else {}
+        measurements = each.pop(None, None) if bins is None or isinstance(bins, Mapping) else as_bins(bins)
         if both := [name for name in each if name in declared]:
             raise InputError(f"both states and bins are given for {listed(both)}")
         if missing is not None:
@@ -45,7 +46,7 @@ class Options:
         return cls(
             states=declared,
             bins=each,
-            measurements=None if bins is None or isinstance(bins, Mapping) else as_bins(bins),
+            measurements=measurements,
             columns=None if columns is None else as_list(columns, "columns"),
             drop=[] if drop is None else as_list(drop, "drop"),
             missing=missing,

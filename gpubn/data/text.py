@@ -15,6 +15,7 @@ from gpubn.core.errors import InputError
 from gpubn.core.files import PathLike, is_gzip, local, reading
 from gpubn.data.arrow import ArrowValues
 from gpubn.data.columns import Column, Kind
+from gpubn.data.labels import FORMULA
 from gpubn.data.layout import HEAD_LINES, Record, check_header, find_header, usual_width, without_padding
 from gpubn.data.states import FEW_FRACTIONS
 
@@ -96,11 +97,18 @@ def _read_rows(
         ) from None
 
 
+def _unescaped(label: str) -> str:
+    """An apostrophe keeps a spreadsheet from running text as a formula, and is no part of it."""
+    return label.removeprefix("'") if FORMULA.match(label) else label
+
+
 def _column(path: PathLike, name: str, values: Any, separator: str, width: int) -> Column:
     column = ArrowValues(values, Kind.TYPED).column()
     labels, text = column.labels, "\0".join(column.labels)  # there may be millions, and few need a closer look
     if '"' in text:
         labels = [re.sub(r'^\s+"(.*)"\s*$', r"\1", label) for label in labels]  # `a, "b"`
+    if "'" in text:
+        labels = [*map(_unescaped, labels)]
     for label in labels if "\n" in text else ():
         if "\n" in label and (label.endswith("\n") or label.partition("\n")[2].count(separator) >= width - 1 > 0):
             raise InputError(f"a quote in column {name!r} of {path} is not closed, at {label[:40]!r}")
@@ -133,4 +141,4 @@ def read_csv(
             )
             if not number:
                 check_header(path, names, columns)
-            yield [*names], columns
+            yield [*map(_unescaped, names)], columns

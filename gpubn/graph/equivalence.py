@@ -1,6 +1,6 @@
 """Markov equivalence classes."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -8,7 +8,7 @@ import networkx as nx
 import numpy as np
 
 from gpubn.core.errors import InputError, listed
-from gpubn.core.schema import label_key
+from gpubn.core.schema import label_key, name_ranks
 from gpubn.graph.constraints import Constraints, Rules, as_rules
 from gpubn.graph.dags import as_dag, as_digraph, digraph
 from gpubn.graph.indexed import Pdag, essential_graph, extend, topological_order
@@ -22,7 +22,7 @@ def _numbered(graph: nx.DiGraph, nodes: Sequence[Hashable]) -> Pdag:
     return pdag
 
 
-def _named(pdag: Pdag, nodes: Sequence[Hashable], like: nx.DiGraph) -> nx.DiGraph:
+def _named(pdag: Pdag, nodes: Sequence[Hashable], like: Iterable[Hashable]) -> nx.DiGraph:
     tails = {node: sorted(parents | neighbours) for node, parents, neighbours in zip(nodes, *pdag, strict=True)}
     return digraph(like, [(nodes[tail], head) for head in like for tail in tails[head]])
 
@@ -44,6 +44,25 @@ def equivalence_class(dag: nx.DiGraph, rules: Rules | None) -> nx.DiGraph:
             raise InputError("the graph does not comply with the constraints")
     parents = _numbered(dag, nodes := list(dag)).parents
     return _named(essential_graph(parents, topological_order(parents), rules.allowed if rules else None), nodes, dag)
+
+
+def class_and_member(
+    names: Sequence[Hashable], edges: Iterable[tuple[Hashable, Hashable]], rules: Rules | None, root: Hashable = None
+) -> tuple[nx.DiGraph, nx.DiGraph]:
+    """The class of a sound DAG, and the member that `pdag_to_dag` picks of those with no edge into `root`."""
+    columns = np.argsort(name_ranks(names))
+    nodes, parents = [names[column] for column in columns.tolist()], [set[int]() for _ in names]
+    number = {node: at for at, node in enumerate(nodes)}
+    for parent, child in edges:
+        parents[number[child]].add(number[parent])
+    pdag = essential_graph(
+        parents, topological_order(parents), rules.allowed[np.ix_(columns, columns)] if rules else None
+    )
+    equivalents = _named(pdag, nodes, names)
+    for child in [*pdag.neighbours[number[root]]] if root is not None else ():
+        pdag.direct(number[root], child)
+    extend(pdag)
+    return equivalents, _named(pdag, nodes, names)
 
 
 def pdag_to_dag(pdag: Any) -> nx.DiGraph:

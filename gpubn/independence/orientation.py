@@ -38,7 +38,7 @@ def colliders(adjacent: Flags, separated: Flags, given: Mapping[tuple[int, int],
     return [t for t in unshielded(adjacent, separated & ~adjacent) if t[1] not in given.get((t[0], t[2]), ())]
 
 
-class _Arrows:
+class Arrows:
     """A partly directed graph that refuses cycles."""
 
     def __init__(self, adjacent: Flags) -> None:
@@ -61,6 +61,17 @@ class _Arrows:
                     self._above[node] |= above
                     waiting += self._children[node]
 
+    def completed(self, strength: Floats) -> Pdag:
+        """Where no DAG agrees with the arrows, one more edge gets an arrow, and Meek's rules go on from there."""
+        apply_meek_rules(self.pdag, self.point)
+        while stuck := extend(dag := self.pdag.copy()):
+            edges = [(strength[low, high], low, high) for high in stuck for low in dag.neighbours[high] if low < high]
+            for component in nx.connected_components(nx.Graph(edge[1:] for edge in edges)):
+                _, low, high = min(edge for edge in edges if edge[1] in component)
+                self.point(low, high)
+            apply_meek_rules(self.pdag, self.point)
+        return dag
+
 
 def orient(
     adjacent: Flags,
@@ -74,7 +85,7 @@ def orient(
 
     `claims` are the colliders that the separating sets imply. `strength` and `induced` are those of `Adjacency`.
     """
-    arrows, dropped = _Arrows(adjacent), []
+    arrows, dropped = Arrows(adjacent), []
     if rules:
         tails, heads = np.nonzero(adjacent & ~rules.allowed.T)
         for at in np.lexsort((-strength[tails, heads], ~rules.required[tails, heads])).tolist():
@@ -90,7 +101,7 @@ def orient(
         if all(arrows.pdag.adjacent(end, middle) and arrows.permits(end, middle) for end in (first, second)):
             arrows.point(first, middle)
             arrows.point(second, middle)
-    dag = _complete(arrows, strength)
+    dag = arrows.completed(strength)
     for child, parents in enumerate(dag.parents if cap is not None else ()):
         required = set(np.flatnonzero(rules.required[:, child]).tolist()) if rules else set()
         for _, _, parent in sorted((p not in required, -strength[p, child], p) for p in parents)[cap:]:
@@ -109,15 +120,3 @@ def orient(
         "collider added": added,
     }
     return dag.parents, [(kind, nodes) for kind, each in conflicts.items() for nodes in each]
-
-
-def _complete(arrows: _Arrows, strength: Floats) -> Pdag:
-    """Where no DAG agrees with the arrows, one more edge gets an arrow, and Meek's rules go on from there."""
-    apply_meek_rules(arrows.pdag, arrows.point)
-    while stuck := extend(dag := arrows.pdag.copy()):
-        edges = [(strength[low, high], low, high) for high in stuck for low in dag.neighbours[high] if low < high]
-        for component in nx.connected_components(nx.Graph(edge[1:] for edge in edges)):
-            _, low, high = min(edge for edge in edges if edge[1] in component)
-            arrows.point(low, high)
-        apply_meek_rules(arrows.pdag, arrows.point)
-    return dag

@@ -9,8 +9,10 @@ from gpubn import backends
 from gpubn.core.budget import Budget, Progress
 from gpubn.core.errors import InputError, whole_number
 from gpubn.core.result import Result
-from gpubn.counting.counter import counting
-from gpubn.graph.constraints import Constraints, as_rules
+from gpubn.counting.counter import Counter
+from gpubn.counting.stacked import stacked_sums
+from gpubn.data.dataset import Dataset
+from gpubn.graph.constraints import Constraints
 from gpubn.learning.job import Job
 from gpubn.learning.recipes import PROOF_WORK, follow
 from gpubn.scoring.calls import as_cap
@@ -69,16 +71,25 @@ def learn(
     Raises:
         KeyboardInterrupt: On Ctrl-C, with the best graph so far as `.result`, or None if nothing was scored yet.
     """
-    algorithm, score, cap = as_algorithm(algorithm), as_score(score), as_cap(max_parents)
-    budget, seed = Budget.of(threads, memory_limit, time_limit, progress), whole_number(seed, "seed", 0)
-    job = Job(algorithm, seed, backends.get(backend), budget, score.equivalent, cap)
+    budget = Budget.of(threads, memory_limit, time_limit, progress)
+    job, score = new_job(algorithm, score, max_parents, seed, backend, budget), as_score(score)
 
     def work() -> None:
-        with counting(data, backend, budget.untimed(), blanks=True) as counter:  # until there is some graph to return
-            job.counter, job.rules = counter, as_rules(constraints, counter.data.names, cap)
-            follow(job, counter, score)
+        early = budget.untimed()  # until there is some graph to return
+        job.start(dataset := Dataset.of(data, early), constraints)
+        with job.backend.scope():
+            if tiny := job.as_tiny(score):
+                job.settle(*tiny.solve(*stacked_sums([tiny.request], job.backend, early)))
+            else:
+                follow(job, Counter(dataset, job.backend, early), score)
 
     return job.finish(work)
+
+
+def new_job(algorithm: Any, score: Any, max_parents: Any, seed: Any, backend: Any, budget: Budget) -> Job:
+    """From the arguments of `learn`, which it checks."""
+    algorithm, equivalent, cap = as_algorithm(algorithm), as_score(score).equivalent, as_cap(max_parents)
+    return Job(algorithm, whole_number(seed, "seed", 0), backends.get(backend), budget, equivalent, cap)
 
 
 def search(

@@ -11,14 +11,16 @@ import networkx as nx
 from gpubn.backends.base import Backend
 from gpubn.core.budget import Budget
 from gpubn.core.result import Moment, Result, proof_gap
-from gpubn.counting.counter import Counter
-from gpubn.graph.constraints import Rules
+from gpubn.data.dataset import Dataset
+from gpubn.graph.constraints import Constraints, Rules, as_rules
 from gpubn.graph.dags import digraph
-from gpubn.graph.equivalence import equivalence_class, pdag_to_dag
+from gpubn.graph.equivalence import class_and_member, equivalence_class
 from gpubn.learning.tested import Tested
+from gpubn.learning.tiny import Tiny
 from gpubn.scoring.deepening import Lattices
 from gpubn.scoring.parent_sets import ParentSets
-from gpubn.searching.algorithms import Algorithm, ChowLiu, Hybrid, as_algorithm
+from gpubn.scoring.scores import Score
+from gpubn.searching.algorithms import Algorithm, Auto, ChowLiu, Exact, Hybrid, as_algorithm
 from gpubn.searching.moves.best import Best
 from gpubn.searching.solver import Solver, family_bytes
 
@@ -36,13 +38,25 @@ class Job:
     complete: bool = False  # whether the solver has every parent set that the caller allowed
     depth: int = 0  # up to which it has them all
     rules: Rules | None = None
-    counter: Counter | None = None
+    data: Dataset | None = None
+    settled: tuple[list[tuple[Hashable, Hashable]], float] | None = None  # a tiny table's best graph and its score
     lattices: Lattices | None = None
     solver: Solver | None = None  # of listed parent sets
     best: Best | None = None  # of the searches by moves, which start from the solver's graph if there is one
     tested: Tested | None = None  # PC's graph, which any search's replaces
     screened: Rules | None = None  # `rules`, narrowed by tests
     latest: Result | None = None  # with blanks, of the last search of a completion
+
+    def start(self, data: Dataset, constraints: Constraints | None) -> None:
+        self.data, self.rules = data, as_rules(constraints, data.schema.names, self.cap)
+
+    def as_tiny(self, score: Score) -> Tiny | None:
+        """If the algorithm is free to choose its method, and the table is small enough."""
+        free = isinstance(self.algorithm, Auto | Exact)
+        return Tiny.of(self.data, score, self.cap, self.rules) if self.data and free else None
+
+    def settle(self, edges: list[tuple[Hashable, Hashable]], score: float) -> None:
+        self.settled, self.complete = (edges, score), True
 
     def solve(self, sets: ParentSets, seconds: float = inf) -> Solver:
         size, advice = (
@@ -81,6 +95,9 @@ class Job:
         complete, listed = self.complete and not self.screened, solver is not None and not self.screened
         if self.tested and not solver and not best:
             edges, score, findings = self.tested.outcome()
+        if self.settled:
+            edges, score = self.settled
+            bound = score
         if solver:
             edges, score, gap = solver.outcome()
             required = 0 if self.rules is None else self.rules.required.sum(axis=0).max()
@@ -102,12 +119,12 @@ class Job:
             backend=self.backend.name,
             max_parents=self.cap,
             own_cap=self.depth if solver and not self.complete and not best else None,
-            schema=self.counter.data.schema if self.counter else None,
+            schema=self.data.schema if self.data else None,
             constrained=self.rules is not None,
             trace=tuple(trace if complete else (moment._replace(bound=None) for moment in trace)),
             nodes=solver.nodes if solver else 0,
-            steps=tuple((solver.steps if solver else {}) | (best.steps if best else {})),
-            blanks=self.counter.data.blanks if self.counter else {},
+            steps=("dp",) if self.settled else tuple((solver.steps if solver else {}) | (best.steps if best else {})),
+            blanks=self.data.blanks if self.data else {},
             **findings,
         )
 
@@ -122,13 +139,12 @@ class Job:
             constrained=self.rules is not None,
             trace=tuple(moment._replace(bound=None) for moment in result.trace),
             steps=("structural EM", *result.steps),
-            blanks=self.counter.data.blanks if self.counter else {},
+            blanks=self.data.blanks if self.data else {},
         )
 
     def _graphs(self, edges: list[tuple[Hashable, Hashable]]) -> tuple[nx.DiGraph, nx.DiGraph]:
         """A DAG and its class. Rounding must not decide which member of the class is returned."""
-        dag = digraph(self.counter.data.names if self.counter else self.solver.sets.names if self.solver else (), edges)
-        equivalents = choice = equivalence_class(dag, self.rules)
-        if isinstance(self.algorithm, ChowLiu) and (root := self.algorithm.root) is not None:
-            choice = digraph(dag, [edge for edge in equivalents.edges if edge[1] != root])
-        return pdag_to_dag(choice) if self.equivalent else dag, equivalents
+        names = self.data.names if self.data else self.solver.sets.names if self.solver else []
+        root = self.algorithm.root if isinstance(self.algorithm, ChowLiu) else None
+        equivalents, member = class_and_member(names, edges, self.rules, root)
+        return member if self.equivalent else digraph(names, edges), equivalents

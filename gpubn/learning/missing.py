@@ -37,7 +37,7 @@ def structural_em(job: Job, counter: Counter, score: Score, follow: Callable[[Jo
             job.equivalent,
             job.cap,
             rules=job.screened or job.rules,
-            counter=own,
+            data=completion.data,
         )
         try:
             job.latest = inner.finish(lambda: follow(inner, own, score))

@@ -58,7 +58,7 @@ class Completion:
         self._schema, unit, n = data.schema, data.weights.unit, len(data.names)
 
         def measure(part: Part, _: int) -> tuple[int, float]:
-            _, weights, blank = _incomplete(part, unit)
+            weights, blank = _incomplete(part, unit)[1:]
             return int(blank.sum()), weights[blank].sum()
 
         rows, weight = np.sum(data.parts.map(measure, budget), axis=0)

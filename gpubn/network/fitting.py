@@ -108,7 +108,7 @@ def fitted_counts(
             once = family_counts(net, Counter(wholes, backend, budget))
     engine, before = Engine(net.estimated(once + added + 1), structure), -np.inf
     for _ in range(MOST_ROUNDS):
-        found = rest.fold(partial(expect, engine), np.add, budget)
+        found = rest.fold(partial(expect, engine), lambda one, other: one + other, budget)
         counts, reached = once + found[:-1], found[-1] + (once + added) @ np.log(engine.net.tables.clip(1e-300))
         if reached - before < max(LEAST_GAIN[0], LEAST_GAIN[1] * data.weights.total):
             break

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gpubn import backends
-from gpubn.core.arrays import Floats, Ints
+from gpubn.core.arrays import Array, Floats, Ints
 from gpubn.core.budget import Budget
 from gpubn.core.errors import InputError, LimitError, listed, whole_number
 from gpubn.core.files import PathLike
@@ -81,7 +81,7 @@ class BayesianNetwork:
     ) -> "BayesianNetwork":
         """Learn and fit in one call, with the arguments of pomegranate 0.14.
 
-        Its `root`, `state_names`, `include_edges`, `exclude_edges` and `n_jobs` are taken too, as are `learn`'s options.
+        Its `root`, `state_names`, `include_edges`, `exclude_edges` and `n_jobs` are taken too, and `learn`'s options.
         """
         from gpubn.learning.from_samples import from_samples
 
@@ -180,6 +180,7 @@ class BayesianNetwork:
             raise LimitError(
                 f"the joint of {listed(variable, 5)} has {cells:.3g} cells and the limit is {MOST_ENTRIES // 8:,}"
             )
+        found: Array
         if weighted := self._weighted(codes, samples, seed):
             shape = self.schema.arity[variables]
             found = np.bincount(np.ravel_multi_index(tuple(weighted[0][variables]), shape), weighted[1], shape.prod())
@@ -192,6 +193,7 @@ class BayesianNetwork:
     ) -> dict[Hashable, pd.Series]:
         """Every variable's posterior, as `query` gives it."""
         codes, schema = self._evidence(evidence), self.schema
+        found: list[Array]
         if weighted := self._weighted(codes, samples, seed):
             found = [
                 np.bincount(row, weighted[1], states) for row, states in zip(weighted[0], schema.arity, strict=True)

@@ -38,8 +38,9 @@ class Net(NamedTuple):
         if sum(sizes) > MOST_ENTRIES or max(map(len, structure)) > MOST_PARENTS:
             worst = max(range(len(sizes)), key=lambda at: (len(structure[at]) > MOST_PARENTS, sizes[at]))
             raise LimitError(
-                f"the table of {schema.names[worst]!r} has {len(structure[worst])} parents and {min(sizes[worst], 10**300):.3g} "
-                f"entries, and the limits are {MOST_PARENTS} and, for all tables, {MOST_ENTRIES:,}; give it fewer parents"
+                f"the table of {schema.names[worst]!r} has {len(structure[worst])} parents and "
+                f"{min(sizes[worst], 10**300):.3g} entries, and the limits are {MOST_PARENTS} and, for all tables, "
+                f"{MOST_ENTRIES:,}; give it fewer parents"
             )
         members, starts = np.fromiter(chain(*families), np.int64), np.cumsum([0, *map(len, families)])
         return cls(schema.arity, starts, members, np.cumsum([0, *sizes]), np.repeat(1 / schema.arity, sizes))

@@ -23,7 +23,7 @@ from gpubn.plotting.layout import layered
 FONT, LINE, PAD, GAP, ARROW = 9, 11, 5, 46, 6
 LONGEST_NAME, MOST_INCHES, MOST_IN_NOTEBOOK = 40, 60, (100, 300)  # the last is nodes and edges
 _INK, _FILL, _RIM = "#44505c", "#eaf2fb", "#5b87b5"
-_DIFFERENCES = {
+_DIFFERENCES: dict[str, tuple[str, Any]] = {
     "only in this graph": ("#d1342c", "-"),
     "only in the other": ("#1f6fd0", "--"),
     "directed otherwise": ("#e08a00", "-"),

@@ -68,7 +68,7 @@ def local_scores(
     """The score of each `(child, parents)`."""
     score = as_score(score)
     with counting(data, backend, Budget.of(threads, memory_limit)) as counter:
-        return Scorer(counter, score).families(_family_sets(counter.data.schema, families))
+        return Scorer(counter, score).families(family_sets(counter.data.schema, families))
 
 
 def score_graph(
@@ -90,7 +90,7 @@ def graph_score(dag: nx.DiGraph, counter: Counter, score: Score) -> float:
     schema = counter.data.schema
     schema.columns(dag)
     families = [(name, list(dag.pred.get(name, ()))) for name in schema.names]
-    return fsum(Scorer(counter, score).families(_family_sets(schema, families)))
+    return fsum(Scorer(counter, score).families(family_sets(schema, families)))
 
 
 def parent_sets(
@@ -117,7 +117,7 @@ def parent_sets(
         return lattices.parent_sets()[0]
 
 
-def _family_sets(schema: Schema, families: Iterable[Any]) -> Ints:
+def family_sets(schema: Schema, families: Iterable[Any]) -> Ints:
     """A row for each family: -1 to pad, the parents' columns in ascending order, and then the child's."""
     children, parents = fields(as_list(families, "families"), 2, "a family is a pair (child, parents)")
     sets, twice = schema.sets(parents, "a family's parents", children)

@@ -14,6 +14,7 @@ from gpubn.backends.base import Cell, Term
 from gpubn.core.arrays import Array, Floats, Ints, Namespace
 from gpubn.core.errors import LimitError
 from gpubn.counting.counter import Counter
+from gpubn.data.weights import Weights
 from gpubn.scoring.regret import listed_regrets, regrets
 from gpubn.scoring.scores import K2, QNML, BDeu, LogLikelihood, Score
 
@@ -41,15 +42,19 @@ class Formula(NamedTuple):
         """No more than a family pays for its table, or than it would with more parents."""
         if self.regrets is None:
             return self.cell_cost * (cells - cells / child_arity)
-        return SURE_REGRET * (self._size_costs(xp, cells) - self._size_costs(xp, cells / child_arity))
+        return SURE_REGRET * (self.size_costs(xp, cells) - self.size_costs(xp, cells / child_arity))
 
-    def _size_costs(self, xp: Namespace, cells: Array) -> Array:
+    def size_costs(self, xp: Namespace, cells: Array) -> Array:
         return cells * self.cell_cost if self.regrets is None else regrets(xp, self.total, self.regrets, cells)
 
     def potentials(self, xp: Namespace, sums: Array, cells: Array) -> Array:
         return (
-            xp.rint(sums * (1 / (self.scale * self.grid))) - xp.rint(self._size_costs(xp, cells) / self.grid)
+            xp.rint(sums * (1 / (self.scale * self.grid))) - xp.rint(self.size_costs(xp, cells) / self.grid)
         ) * self.grid
+
+    def scores(self, sums: Ints, cells: Floats, parent_cells: Floats, edges: Ints) -> Floats:
+        """Of families, from two rows of sums: their tables', and their parents'."""
+        return self.potentials(np, sums[0], cells) - self.potentials(np, sums[1], parent_cells) - self.edge_cost * edges
 
 
 def _step(largest: float, bits: int) -> float:
@@ -57,26 +62,30 @@ def _step(largest: float, bits: int) -> float:
     return 2.0 ** (frexp(largest)[1] - bits)
 
 
+def formula_for(score: Score, weights: Weights, arity: Ints, n_rows: int) -> tuple[Formula, Cell]:
+    total, occupied = weights.total, weights.total if weights.whole else weights.total + n_rows
+    spread = float(score.ess) if isinstance(score, BDeu) else 0.0
+    largest = total * (log(occupied + spread + arity.max()) + 1)
+    grid = _step(largest, 52)
+    if spread:  # each occupied cell adds about ln(prior), and the prior shrinks as tables grow
+        largest += occupied * (min(np.log(arity).sum(), log(MOST_CELLS)) + abs(log(spread)))
+    term = Term.ENTROPY if isinstance(score, LogLikelihood) else Term.DIRICHLET
+    cell = Cell(int(term), weights.unit, 1 / _step(largest, 61))
+    cost = score.parameter_cost(total) if isinstance(score, LogLikelihood) else 0.0
+    tolerance, edge_cost = max(8 * grid, 1e-9 / len(arity)), round(getattr(score, "edge_cost", 0) / grid) * grid
+    listed = listed_regrets(total) if isinstance(score, QNML) else None
+    return Formula(cell.scale, grid, tolerance, cost, 0.0 if spread else 1.0, spread, edge_cost, total, listed), cell
+
+
 class Scorer:
     """Scores batches of families. Searches see this or `ParentSets`, and never the data."""
 
     def __init__(self, counter: Counter, score: Score) -> None:
         self.counter, self.score = counter, score
-        table, arity, weights = counter.table, counter.data.schema.arity, counter.data.weights
-        total, occupied = weights.total, weights.total if weights.whole else weights.total + table.n_rows
-        spread = float(score.ess) if isinstance(score, BDeu) else 0.0
-        largest = total * (log(occupied + spread + arity.max()) + 1)
-        grid = _step(largest, 52)
-        if spread:  # each occupied cell adds about ln(prior), and the prior shrinks as tables grow
-            largest += occupied * (min(np.log(arity).sum(), log(MOST_CELLS)) + abs(log(spread)))
-        penalised = isinstance(score, LogLikelihood)
-        self.cell = Cell(int(Term.ENTROPY if penalised else Term.DIRICHLET), weights.unit, 1 / _step(largest, 61))
-        cost = score.parameter_cost(total) if isinstance(score, LogLikelihood) else 0.0
-        tolerance, edge_cost = max(8 * grid, 1e-9 / len(arity)), round(getattr(score, "edge_cost", 0) / grid) * grid
-        listed = listed_regrets(total) if isinstance(score, QNML) else None
-        self.formula = Formula(
-            self.cell.scale, grid, tolerance, cost, 0.0 if spread else 1.0, spread, edge_cost, total, listed
+        self.formula, self.cell = formula_for(
+            score, counter.data.weights, counter.data.schema.arity, counter.table.n_rows
         )
+        penalised = isinstance(score, LogLikelihood)
         self.occupied = None if penalised else self.cell._replace(term=int(Term.OCCUPIED))  # for pruning
         self.by_child_arity = isinstance(score, K2)  # whether the parents' potential depends on the child
 
@@ -84,7 +93,7 @@ class Scorer:
         """A row of `sets` is the parents' columns, padded in front with -1, and then the child's."""
         cells, edges = self._cells(sets), np.count_nonzero(sets[:, :-1] >= 0, axis=1)
         sums = self.counter.family_sums(sets, self.formula.priors(cells), self.cell)
-        return self._scores(sums, cells, self.counter.table.cells(sets[:, :-1]), edges)
+        return self.formula.scores(sums, cells, self.counter.table.cells(sets[:, :-1]), edges)
 
     def extensions(self, families: Ints, family: Ints, other: Ints) -> Floats:
         """The score of each families[family] with the column `other` as one more parent. `family` ascends."""
@@ -93,7 +102,7 @@ class Scorer:
             each[family] * table.arity[other] for each in (self._cells(families), table.cells(families[:, :-1]))
         )
         sums = self.counter.extension_sums(families, family, other, self.formula.priors(cells), self.cell)
-        return self._scores(sums, cells, above, edges)
+        return self.formula.scores(sums, cells, above, edges)
 
     def _cells(self, sets: Ints) -> Floats:
         cells = self.counter.table.cells(sets)
@@ -101,14 +110,6 @@ class Scorer:
             child = self.counter.data.schema.names[self.counter.columns[sets[cells.argmax(), -1]]]
             raise LimitError(f"the table of {child!r} has over {MOST_CELLS:g} cells; give it fewer parents")
         return cells
-
-    def _scores(self, sums: Ints, cells: Floats, parent_cells: Floats, edges: Ints) -> Floats:
-        formula = self.formula
-        return (
-            formula.potentials(np, sums[0], cells)
-            - formula.potentials(np, sums[1], parent_cells)
-            - formula.edge_cost * edges
-        )
 
     def best_likelihoods(self, columns: Ints) -> Floats:
         """Each column's log-likelihood given all the others. No family of it scores higher, by any score."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubn.backends.costs import CPU
+from gpubn.backends.costs import CPU, repeats_rows
 from gpubn.core.arrays import Flags, Floats, Ints
 from gpubn.core.errors import InputError, listed
 from gpubn.core.schema import name_ranks
@@ -102,7 +102,7 @@ class Toggles:
         table, cells = self.scorer.counter.table, min(prod(self._arity[v] for v in (family[0], *family[1])), 2**40)
         larger = cells * self._mean_arity
         counting = others * table.n_rows * min(2.4e-12 * larger, 7e-10)
-        counting = min(counting, CPU.extensions(table, cells)) if table.counts is None and cells <= 4096 else counting
+        counting = min(counting, CPU.extensions(table, cells)) if repeats_rows(table) and cells <= 4096 else counting
         return 1e-4 + counting + others * (2e-7 + 3e-9 * min(larger, table.n_rows))
 
     def _sets(self, families: list[Family]) -> Ints:

@@ -88,7 +88,7 @@ def get_default_memory_pool():
 
 
 cuda = SimpleNamespace(
-    Device=lambda: SimpleNamespace(id=0, compute_capability=gpu.compute_capability),
+    Device=lambda device=0: SimpleNamespace(use=lambda: None, id=device, compute_capability=gpu.compute_capability),
     get_current_stream=lambda: SimpleNamespace(synchronize=lambda: None),
     memory=SimpleNamespace(OutOfMemoryError=type("OutOfMemoryError", (MemoryError,), {})),
     runtime=SimpleNamespace(

@@ -23,6 +23,7 @@ class CpuBackend(Backend):
     name = "cpu"
     xp = ragged = np
     costs = costs.CPU
+    launches = False
     slab_sets = 1 << 15  # smaller slabs fit the cache better, but make threads queue for the GIL
     slab_cells = 1 << 20
     block_supports = 1 << 17

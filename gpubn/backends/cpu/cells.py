@@ -6,7 +6,7 @@ import numpy as np
 
 from gpubn.backends.base import Cell, Term
 from gpubn.core.arrays import Floats, Ints
-from gpubn.core.jit import helper, inlined
+from gpubn.core.jit import helper, inlined, kernel
 from gpubn.core.simd import peek, poke
 
 # The priors that own each row of values (-1 if none yet), and the rows. A value is stored as 2 * term + 1, so that
@@ -75,3 +75,12 @@ def sum_table(counts: Ints, cells: int, last: int, prior: float, cell: Cell, mem
             pooled += peek(counts, at)
         total += term(pooled, prior, cell, memo[1], start, room)
     return total
+
+
+@kernel
+def single_cells(counts: Ints, priors: Floats, cell: Cell) -> Ints:
+    """The sums of tables with one occupied cell each."""
+    terms = np.empty(len(counts), np.int64)
+    for at in range(len(counts)):
+        terms[at] = _compute(counts[at], priors[at], cell)
+    return terms

@@ -8,9 +8,11 @@ import numpy as np
 
 from gpubn.backends.base import Cell
 from gpubn.backends.cpu.cells import Memo, sum_table
+from gpubn.backends.cpu.histograms import KEYS, key_rows
+from gpubn.backends.cpu.tables import Planes
 from gpubn.core.arrays import Floats, Ints
 from gpubn.core.jit import helper, kernel
-from gpubn.core.simd import LANES, add_bits, load, load_bytes, peek, poke, repeat, store
+from gpubn.core.simd import LANES, add_bits, load, load_bytes, peek, poke, raised, repeat, store
 
 BUCKET = 128  # rows, so that a byte can count them
 PITCH = BUCKET + LANES  # so that buckets do not crowd the same sets of the cache
@@ -33,6 +35,45 @@ def _empty(words: int, buckets: Ints, at: int, count: int, tallies: Ints, vector
 
 @kernel
 def sum_extensions(
+    codes: Ints,
+    planes: Planes,
+    item_sets: Ints,
+    supports: Ints,
+    families: Ints,
+    chosen: Ints,
+    starts: Ints,
+    others: Ints,
+    priors: Floats,
+    cell: Cell,
+    memo: Memo,
+    sums: Ints,
+    cancel: Ints,
+) -> None:
+    """The two rows of `sums` get each extended table's sum, and that of it pooled over the child."""
+    keys = np.empty(codes.shape[1], np.uint32)
+    for at in chosen:
+        own, family = slice(starts[at], starts[at + 1]), families[at]
+        cells = key_rows(codes, planes.arity, family, KEYS, starts, keys)
+        first, arity = planes.first[others[own]], planes.arity[others[own]]
+        _extend(
+            item_sets,
+            supports,
+            keys,
+            cells,
+            planes.arity[family[-1]],
+            first,
+            arity,
+            priors[own],
+            cell,
+            memo,
+            sums[:, own],
+        )
+        if raised(cancel):
+            return
+
+
+@kernel
+def _extend(
     item_sets: Ints,
     supports: Ints,
     keys: Ints,
@@ -45,10 +86,7 @@ def sum_extensions(
     memo: Memo,
     sums: Ints,
 ) -> None:
-    """`keys` are each row's cell, with the child's `states` moving fastest. `first` and `arity` are of the others.
-
-    The two rows of `sums` get each extended table's sum, and that of it pooled over the child.
-    """
+    """`keys` are each row's cell, with the child's `states` moving fastest. `first` and `arity` are of the others."""
     words, rows = item_sets.shape
     pitch, vector = 64 * words, np.empty(LANES, np.int64)
     buckets, filled = np.empty(cells * words * PITCH, np.int64), np.zeros(cells, np.int64)

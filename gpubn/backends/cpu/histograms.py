@@ -57,7 +57,7 @@ def _renumber(keys: Ints, factor: int, codes: Ints, column: int, slots: Ints, ou
 
 
 @helper
-def _key_rows(codes: Ints, arity: Ints, columns: Ints, most: int, slots: Ints, keys: Ints) -> int:
+def key_rows(codes: Ints, arity: Ints, columns: Ints, most: int, slots: Ints, keys: Ints) -> int:
     """Give rows equal keys if they agree on `columns`. Returns a bound on the keys, of at most `most` or the rows."""
     rows, done, bound = len(keys), 0, 1
     for row in range(rows):
@@ -140,7 +140,7 @@ def sum_rows(
         for i in range(width - 1):
             same = same and sets[s, i] == sets[s - 1, i]
         if not same:
-            bound = _key_rows(codes, arity, sets[s, : width - 1], len(counts) // states, counts, shared)
+            bound = key_rows(codes, arity, sets[s, : width - 1], len(counts) // states, counts, shared)
         cells = bound * states
         regular = cells <= len(counts)
         if regular:
@@ -163,11 +163,6 @@ def sum_rows(
 
 
 @kernel
-def key_rows(codes: Ints, arity: Ints, columns: Ints, most: int, slots: Ints, keys: Ints) -> int:
-    return _key_rows(codes, arity, columns, most, slots, keys)
-
-
-@kernel
 def count_rows(codes: Ints, weights: Ints, arity: Ints, sets: Ints, spans: Ints, out: Ints, cancel: Ints) -> None:
     """Add each set's table to its span of `out`. Sets that start alike share the keys of those columns."""
     rows, width, counts = codes.shape[1], sets.shape[1], np.zeros(COPIES * SMALL, np.int64)
@@ -177,7 +172,7 @@ def count_rows(codes: Ints, weights: Ints, arity: Ints, sets: Ints, spans: Ints,
         for i in range(split):
             same = same and sets[s, i] == sets[s - 1, i]
         if not same:
-            _key_rows(codes, arity, sets[s, :split], len(table), counts, shared)
+            key_rows(codes, arity, sets[s, :split], len(table), counts, shared)
         for first in range(0, rows, BLOCK):
             fresh = True
             for column in sets[s, split:]:
@@ -200,4 +195,4 @@ def count_rows(codes: Ints, weights: Ints, arity: Ints, sets: Ints, spans: Ints,
 @kernel
 def number_rows(codes: Ints, arity: Ints, sets: Ints, slots: Ints, out: Ints) -> None:
     for s in range(len(sets)):
-        _key_rows(codes, arity, sets[s], 0, slots, out[s])
+        key_rows(codes, arity, sets[s], 0, slots, out[s])

@@ -1,8 +1,9 @@
 """Rows on the CPU: which form of them each kernel gets, and how the work is shared among threads."""
 
 from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise
-from math import comb, prod
+from math import comb
 
 import numpy as np
 
@@ -22,6 +23,7 @@ UNWEIGHTED = np.zeros(0, np.int64)
 CHUNK_WORDS = 513  # a prefix's rows are gathered this many words at a time, which fits the second cache
 MEMO_BYTES = 1 << 24
 MOST_PLANE_CELLS = 4096
+ANOTHER_BATCH = 6e-4  # seconds
 
 
 def _weights(table: Table) -> Ints:
@@ -74,14 +76,18 @@ class CpuRows(Rows):
         codes = table.codes.take(example[counts > 0], axis=1)
         return replace(table, codes=codes, counts=counts[counts > 0], original=table)
 
+    @cached_property
+    def _copies(self) -> Ints:
+        """The codes, with each row written out as often as it counts."""
+        codes, counts = self.table.codes, self.table.counts
+        return codes if counts is None else codes.take(np.repeat(np.arange(len(counts)), counts), axis=1)
+
     def _packed(self, budget: Budget) -> tuple[Ints, Ints]:
         """The bit planes, and the count that each of their rows stands for (none if always one)."""
         if packed := self._planes:
             return packed
         table, items = self.table, self.table.items
-        codes, weights = table.codes, _weights(table)
-        if table.counts is not None and repeats_rows(table):
-            codes, weights = np.repeat(codes, table.counts, axis=1), UNWEIGHTED
+        codes, weights = (self._copies, UNWEIGHTED) if repeats_rows(table) else (table.codes, _weights(table))
         planes = aligned_zeros(items.count, -(-codes.shape[1] // 512) * LANES)
         budget.map(
             lambda part: pack_planes(codes, items.column[part], items.state[part], planes[part]),
@@ -210,38 +216,37 @@ class CpuRows(Rows):
         self._memos[cell].append(memo)
         return sums
 
-    def sum_extensions(self, family: Ints, others: Ints, priors: Floats, cell: Cell, budget: Budget) -> Ints | None:
-        table, arity = self.table, self.table.arity[others]
-        cells = prod(table.arity[family].tolist())
-        working = 8 * cells * (4 * (table.items.count + 64) + int(arity.max()))
+    def sum_extensions(
+        self, families: Ints, starts: Ints, others: Ints, priors: Floats, cell: Cell, sums: Ints, budget: Budget
+    ) -> Flags:
+        table, cells, lengths = self.table, self.table.cells(families), np.diff(starts)
+        able = (
+            (lengths > 0) & (cells <= MOST_PLANE_CELLS) & (np.count_nonzero(families >= 0, axis=1) > 1)
+        )  # pairs share supports
+        working = 8 * cells.max(initial=0, where=able) * (4 * (table.items.count + 64) + table.arity.max())
         if (
-            table.counts is not None
-            or cells > MOST_PLANE_CELLS
+            not able.any()
+            or not repeats_rows(table)
             or CPU.packed_bytes(table) + working * budget.threads > budget.memory // 2
         ):
-            return None
-        if CPU.extensions(table, cells) > len(others) * CPU.histograms(table, cells * arity.mean(keepdims=True))[0]:
-            return None
-        keys, sums = np.empty(table.n_rows, np.uint32), np.empty((2, len(others)), np.int64)
-        histograms.key_rows(table.codes, table.arity, family, cells, UNWEIGHTED, keys)
-        first, memo = table.items.first[np.argsort(table.items.columns)[others]], self._borrow_memo(cell, budget)
-        if self._singles is None:
-            self._singles = self._item_supports(*self._packed(budget), budget)
-        extensions.sum_extensions(
-            self._by_row(budget),
-            self._singles,
-            keys,
-            cells,
-            int(table.arity[family[-1]]),
-            first,
-            arity,
-            priors,
-            cell,
-            memo,
-            sums,
-        )
-        self._memos[cell].append(memo)
-        return sums
+            return able & False
+        seconds = CPU.extensions(table, cells)
+        loss = seconds - lengths * CPU.histograms(table, cells * table.arity[others].mean())
+        chosen = able if loss[able & (loss > 0)].sum() < ANOTHER_BATCH else able & (loss <= 0)
+        if not chosen.any():
+            return chosen
+        planes, item_sets = self._readable(budget), self._by_row(budget)
+        singles = self._item_supports(*self._packed(budget), budget) if self._singles is None else self._singles
+        self._singles = singles
+
+        def count(part: Ints) -> None:
+            memo, batch = self._borrow_memo(cell, budget), (families, part, starts, others, priors)
+            extensions.sum_extensions(self._copies, planes, item_sets, singles, *batch, cell, memo, sums, budget.stop)
+            self._memos[cell].append(memo)
+
+        total = float(seconds[chosen].sum())
+        budget.map(count, np.array_split(np.flatnonzero(chosen), budget.pieces(total)), total - 3e-3)
+        return chosen
 
     def _by_planes(self, cells: Floats, budget: Budget) -> tuple[Flags, float]:
         """Which tables are cheaper to count from their bit planes than row by row, and the seconds for all."""

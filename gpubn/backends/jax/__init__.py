@@ -107,7 +107,7 @@ class JaxBackend(Backend):
         return min(budget.memory, int(free) // 2)  # padding may double an array
 
     @contextmanager
-    def scope(self) -> Iterator[None]:
+    def scope(self, device: int | None = None) -> Iterator[None]:
         try:
             with jax.enable_x64(True):
                 yield

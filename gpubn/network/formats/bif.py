@@ -15,7 +15,7 @@ from gpubn.network.formats.assembling import Block, Variable, numbers, parsed, s
 from gpubn.network.formats.notes import Written, written
 from gpubn.network.model import BayesianNetwork
 
-# Runs of names, of numbers and of plain rows are one token each, since a call for each part would take most of the time.
+# Runs of names, of numbers and of plain rows are one token each, since a call for each part would take too long.
 _GRAMMAR = r"""
 start: _network? (variable | probability)*
 _network: "network" names? "{" PROPERTY* "}"
@@ -146,7 +146,8 @@ def lines(network: BayesianNetwork) -> Iterator[str]:
         yield f"variable {name} {{\n  type discrete [ {len(states)} ] {{ {', '.join(states)} }};"
         yield f'  property gpubn = "{note}";\n}}' if note else "}"
     for at, parents in enumerate(network.structure):
-        yield f"probability ( {variables[at].name}{' | ' * bool(parents)}{', '.join(variables[p].name for p in parents)} ) {{"
+        listing = ", ".join(variables[parent].name for parent in parents)
+        yield f"probability ( {variables[at].name}{' | ' * bool(parents)}{listing} ) {{"
         rows = network.net.table(at).reshape(-1, len(variables[at].states))
         for given, row in zip(product(*(variables[parent].states for parent in parents)), rows, strict=True):
             label = f"({', '.join(given)})" if given else "table"

@@ -152,4 +152,10 @@ def xdsl_lines(network: BayesianNetwork) -> Iterator[str]:
             yield f"    <parents>{' '.join(variables[parent].name for parent in parents)}</parents>"
         yield f"    <probabilities>{shown(network.net.table(at).ravel().tolist())}</probabilities>"
         yield f'    <property id="gpubn">{note}</property>\n  </cpt>' if note else "  </cpt>"
-    yield "</nodes>\n</smile>"
+    yield '</nodes>\n<extensions>\n<genie version="1.0" app="gpubn" name="unknown">'
+    for at, (name, _, _) in enumerate(variables):  # which some readers insist on
+        left, top = 20 + 150 * (at % 8), 20 + 80 * (at // 8)
+        yield f'  <node id="{name}"><name>{name}</name><interior color="e5f6f7" /><outline color="000080" />'
+        yield '    <font color="000000" name="Arial" size="8" />'
+        yield f"    <position>{left} {top} {left + 120} {top + 40}</position></node>"
+    yield "</genie>\n</extensions>\n</smile>"

@@ -104,6 +104,7 @@ def test_a_bad_file_gets_its_cause(tmp_path, old, new, message):
 
 def test_a_vast_table_is_refused(tmp_path):
     text = "".join(f"variable v{i} {{ type discrete [2] {{h, t}}; }}" for i in range(46))
+    text += "".join(f"probability (v{i}) {{ table .5 .5; }}" for i in range(45))
     with pytest.raises(gpubn.LimitError, match="'v45'"):
         load(tmp_path, text + f"probability (v45 | {', '.join(f'v{i}' for i in range(45))}) {{ default .5 .5; }}")
 

@@ -1,0 +1,1 @@
+"""Many tables, or many resamples of one."""

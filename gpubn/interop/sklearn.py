@@ -1,0 +1,108 @@
+"""A scikit-learn classifier."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
+
+from gpubn.core.arrays import Floats
+from gpubn.core.errors import InputError
+from gpubn.data.dataset import Dataset
+from gpubn.learning import learn
+from gpubn.network import fit
+
+
+class BayesianNetworkClassifier(ClassifierMixin, BaseEstimator):
+    """Learns a network over the features and the class, and predicts the class from whatever cells a row has.
+
+    A state that was not seen in `fit` counts as blank. `criterion` is the `score` of `gpubn.learn`, `prior` is that of
+    `gpubn.fit`, `bins` and `states` are those of `gpubn.Dataset`, and the rest are those of `gpubn.learn`.
+
+    Attributes:
+        result_: The `Result` of learning.
+        network_: The fitted `BayesianNetwork`.
+        target_: The class's name in those: that of `y`, or else "target", or for an array the next number.
+    """
+
+    def __init__(
+        self,
+        *,
+        algorithm: Any = "auto",
+        criterion: Any = "bic",
+        max_parents: int | None = None,
+        constraints: Any = None,
+        prior: Any = 0.5,
+        bins: Any = None,
+        states: Any = None,
+        time_limit: float | None = None,
+        seed: int = 0,
+        backend: str | None = None,
+        threads: int | None = None,
+    ) -> None:
+        self.algorithm, self.criterion, self.max_parents, self.constraints = (
+            algorithm,
+            criterion,
+            max_parents,
+            constraints,
+        )
+        self.prior, self.bins, self.states, self.time_limit, self.seed = prior, bins, states, time_limit, seed
+        self.backend, self.threads = backend, threads
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
+        return tags
+
+    def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
+        if hasattr(X, "columns"):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            frame = X if isinstance(X, pd.DataFrame) else X.to_pandas()
+        else:
+            frame = pd.DataFrame(validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False))
+        return frame if reset else frame.set_axis(self.network_.names[:-1], axis=1)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        frame, labels = self._frame(X, reset=True).copy(deep=False), column_or_1d(y, warn=True)
+        check_consistent_length(frame, labels)
+        if pd.isna(labels).any():
+            raise InputError("y has missing values")
+        check_classification_targets(labels)
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        numbered, name = list(frame.columns) == list(range(frame.shape[1])), getattr(y, "name", None)
+        self.target_ = frame.shape[1] if numbered else name if isinstance(name, str) and name else "target"
+        while self.target_ in frame.columns:
+            self.target_ += "_"
+        frame[self.target_] = pd.Categorical.from_codes(codes, self.classes_)
+        data = Dataset(
+            frame,
+            weights=None if sample_weight is None else np.asarray(sample_weight),
+            bins=self.bins,
+            states=self.states,
+        )
+        machine: dict[str, Any] = {"backend": self.backend, "threads": self.threads}
+        self.result_ = learn(
+            data,
+            algorithm=self.algorithm,
+            score=self.criterion,
+            max_parents=self.max_parents,
+            constraints=self.constraints,
+            time_limit=self.time_limit,
+            seed=self.seed,
+            **machine,
+        )
+        self.network_ = fit(self.result_, data, prior=self.prior, **machine)
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        found = self.network_.predict_proba(
+            self._frame(X, reset=False), self.target_, unknown="blank", threads=self.threads
+        )
+        return found.to_numpy(copy=True)
+
+    def predict(self, X: Any) -> Any:
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]

@@ -1,0 +1,70 @@
+import subprocess
+import sys
+
+import naive
+import numpy as np
+import pandas as pd
+import pytest
+from pgmpy.causal_discovery import GES, PC, HillClimbSearch
+from pgmpy.inference import VariableElimination
+from sklearn.base import clone
+from sklearn.datasets import load_iris
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+
+import gpubn
+from gpubn.interop.pgmpy import CITest, Score, from_pgmpy, to_pgmpy
+from gpubn.interop.sklearn import BayesianNetworkClassifier
+
+FRAME = gpubn.load("sprinkler").sample(3000, seed=0)
+
+
+def pairs(graph):
+    return {frozenset(edge) for edge in graph.edges()}
+
+
+@pytest.mark.parametrize("search", [HillClimbSearch, GES])
+def test_our_score_in_pgmpys_searches(search):
+    score = Score(FRAME)
+    ours, theirs = (
+        search(scoring_method=each, return_type="dag").fit(FRAME).causal_graph_ for each in (score, "bic-d")
+    )
+    assert pairs(ours) == pairs(theirs)
+    assert score.score(ours) == pytest.approx(gpubn.score_graph(ours, FRAME))
+
+
+def test_our_test_in_pgmpys_pc():
+    test = CITest(FRAME)
+    assert pairs(PC(ci_test=test, show_progress=False).fit(FRAME).causal_graph_) == pairs(gpubn.load("sprinkler").dag)
+    expected = gpubn.ci_tests(FRAME, [("Rain", "Sprinkler", ["WetGrass"])]).iloc[0]
+    assert test.run_test("Sprinkler", "Rain", ["WetGrass"]) == pytest.approx((expected.statistic, expected.p_value))
+
+
+def test_models_to_and_from_pgmpy():
+    model = naive.network(3, [2, 4, 3, 2, 3])
+    found = VariableElimination(theirs := to_pgmpy(model)).query(["v0"], {"v4": 1}, show_progress=False)
+    assert found.values.tolist() == pytest.approx(model.query("v0", {"v4": 1}).tolist())
+    naive.assert_same_network(from_pgmpy(theirs), model)
+
+
+def test_the_classifier_in_a_pipeline_and_a_grid_search():
+    pipeline = make_pipeline(SimpleImputer(), BayesianNetworkClassifier(bins=3))
+    search = GridSearchCV(clone(pipeline), {"bayesiannetworkclassifier__max_parents": [0, 2]}, error_score="raise")
+    search.fit(*load_iris(return_X_y=True))
+    assert search.best_params_ == {"bayesiannetworkclassifier__max_parents": 2} and search.best_score_ > 0.9
+
+
+def test_the_classifier_smooths_and_copes_with_new_states_and_blanks():
+    features, labels = naive.blanked(FRAME.drop(columns="Rain").astype(object), 0.1), FRAME.Rain
+    features.iloc[0, 0] = "foggy"
+    assert cross_val_score(BayesianNetworkClassifier(), features, labels, error_score="raise").min() > 0.8
+    fitted = BayesianNetworkClassifier().fit(features[1:], labels[1:], sample_weight=np.full(2999, 2))
+    assert (fitted.classes_.tolist(), fitted.target_) == (["no", "yes"], "Rain")
+    assert fitted.predict_proba(pd.DataFrame([["foggy", "no", "yes"]], columns=features.columns)).min() > 0
+    assert fitted.network_.counts("Rain").sum(axis=None) == pytest.approx(2 * 2999)
+
+
+def test_both_stay_optional():
+    code = "import gpubn, sys; [getattr(gpubn, name) for name in gpubn.__all__]; print({'pgmpy', 'sklearn', 'dask'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

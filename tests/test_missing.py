@@ -1,0 +1,108 @@
+import naive
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import minimize
+from scipy.special import expit
+from test_constraints import ALGORITHMS, HEURISTICS, random_constraints
+
+import gpubn
+from gpubn.counting.counter import Counter
+from gpubn.graph import cpdag, shd
+
+
+@pytest.mark.parametrize("shared", [0, 9])
+@pytest.mark.parametrize("kind", ["none", "fractions"])
+def test_each_test_leaves_out_its_own_incomplete_rows(backend, kind, shared, monkeypatch):
+    monkeypatch.setattr(Counter, "shared_size", lambda *_: shared)
+    frame, weights = naive.table(3, 400, [2, 3, 2, 40, 300, 3], noise=0.5), naive.weights(kind, 400)
+    frame = naive.blanked(frame, np.array([0.1, 0.7, 0, 0.2, 0.1, 0.1]))
+    tests = [(x, y, given) for x, y, *given in ["ab", "ca", "acb", "fcab", "cf", "dea", "acde"]]
+    found = gpubn.ci_tests(data := gpubn.Dataset(frame, weights=weights), tests, backend=backend)
+    for (x, y, given), (statistic, dof, _) in zip(tests, found.to_numpy(), strict=True):
+        rows = frame[[x, y, *given]].notna().all(axis=1).to_numpy()
+        expected = naive.ci_test(frame[rows], x, y, given, None if weights is None else weights[rows])
+        assert (statistic, dof) == pytest.approx(expected[::2], abs=1e-8)
+    assert gpubn.ci_tests(data, tests[:1], dof="classic", backend=backend).dof[0] == 2
+
+
+@pytest.mark.parametrize("kind", ["none", "fractions"])
+def test_em_reaches_the_greatest_likelihood(backend, kind):
+    truth, weights = naive.network(5, [2] * 4), naive.weights(kind, 600)
+    frame = naive.blanked(truth.sample(600, seed=0), 0.3)
+    parents = {name: list(truth.dag.pred[name]) for name in truth.names}
+    cuts, weight = np.cumsum([2 ** len(own) for own in parents.values()]), np.ones(600) if weights is None else weights
+
+    def loss(logits):
+        tables = {
+            name: np.c_[own, 1 - own] for name, own in zip(parents, np.split(expit(logits), cuts[:-1]), strict=True)
+        }
+        return -weight @ gpubn.BayesianNetwork.from_tables(tables, parents).log_probability(coded)
+
+    coded, model = gpubn.Dataset(frame), gpubn.fit(truth.dag, gpubn.Dataset(frame, weights=weights), backend=backend)
+    assert -weight @ model.log_probability(frame) == pytest.approx(
+        minimize(loss, np.zeros(cuts[-1]), tol=1e-2).fun, abs=0.01
+    )
+    assert model.counts("v3").sum(axis=None) == pytest.approx(weight.sum())
+
+
+def test_em_undoes_the_bias_of_dropping_rows():
+    """Whether rain is recorded depends on the grass."""
+    truth = gpubn.load("sprinkler")
+    frame = truth.sample(50_000, seed=0)
+    frame["Rain"] = frame.Rain.mask((frame.WetGrass == "yes") & (np.arange(len(frame)) % 5 > 0))
+    assert gpubn.fit(truth.dag, frame).query("Rain")["yes"] == pytest.approx(0.5, abs=0.01)
+    assert gpubn.fit(truth.dag, gpubn.Dataset(frame, blanks="drop")).query("Rain")["yes"] < 0.3
+
+
+def test_structural_em_recovers_child_and_claims_nothing():
+    truth = gpubn.load("child")
+    frame = naive.blanked(truth.sample(10_000, seed=0), 0.2)
+    result = gpubn.learn(frame)
+    assert shd(result.cpdag, cpdag(truth.dag)) <= 3
+    assert (result.bound, result.optimal, result.proven_up_to, result.algorithm) == (None, False, None, "auto")
+    assert result.blanks == pytest.approx(frame.isna().mean().to_dict())
+    assert "missing at random" in str(result) and all(moment.bound is None for moment in result.trace)
+
+
+def test_the_same_graph_on_any_backend_and_column_order(backend):
+    frame = naive.blanked(naive.table(1, 150, [2, 3, 2, 2]), 0.2)
+    first, second = gpubn.learn(frame, backend="cpu"), gpubn.learn(frame[list("dcba")], backend=backend, threads=1)
+    assert (set(first.dag.edges), first.score) == (set(second.dag.edges), pytest.approx(second.score))
+
+
+@pytest.mark.parametrize("algorithm", [*ALGORITHMS, *HEURISTICS, "chow-liu"])
+def test_every_learner_takes_blanks_and_obeys(algorithm):
+    frame = naive.blanked(naive.table(2, 300, [2, 3, 2, 2, 2]), 0.15)
+    constraints, allows = random_constraints(1, list(frame), most_required=1)
+    result = gpubn.learn(frame, algorithm=algorithm, constraints=constraints, max_parents=2)
+    assert all(allows(child, set(result.dag.pred[child])) for child in frame)
+    assert result.bound is None and len(result.blanks) == 5 and -2000 < result.score < 0
+    assert gpubn.learn(frame, algorithm=algorithm, time_limit=0).bound is None
+
+
+def test_heavy_rows_make_no_edges_between_noise():
+    frame = naive.blanked(pd.DataFrame(np.random.default_rng(0).integers(2, size=(200_000, 4))), 0.3)
+    merged = frame.value_counts(dropna=False).reset_index()
+    assert not gpubn.learn(gpubn.Dataset(merged, weights="count")).dag.edges
+
+
+def test_ctrl_c_claims_no_proof():
+    calls = []
+
+    def interrupt(*_):
+        calls.append(1)
+        if len(calls) > 30:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt) as caught:
+        gpubn.learn(naive.blanked(gpubn.load("child").sample(2000, seed=0), 0.1), progress=interrupt)
+    assert caught.value.result.blanks and caught.value.result.bound is None
+
+
+@pytest.mark.parametrize(
+    "call", [gpubn.parent_sets, lambda f: gpubn.score_graph([], f), lambda f: gpubn.local_scores(f, [])]
+)
+def test_calls_that_need_whole_rows_name_the_columns(call):
+    with pytest.raises(gpubn.InputError, match="missing cells in 'b';"):
+        call({"a": [0, 1], "b": [0, None]})
