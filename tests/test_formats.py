@@ -23,8 +23,7 @@ TABLES = {"a": "0.5 0.5", "b": "0.1 0.2 0.3 0.4", "c": FLAT}
 BY_HAND = {
     ".net": "net { node_size = (80 40); }\n"
     + "".join(
-        f"""node {v} {{ label = "a; \\"b\\""; states = ({" ".join(f'"{s}"' for s in own)}); }}\n"""
-        for v, own in STATES.items()
+        f"""node {v} {{ a = "; \\""; states = ({" ".join(f'"{s}"' for s in own)}); }}\n""" for v, own in STATES.items()
     )
     + f"potential (a) {{ data = (3 3); }} % counts\npotential (b|) {{ data = ({TABLES['b']}); }}\n"
     + f"potential (c | a b) {{ data = ((({FLAT[:14]}) % a=p b=r\n ({FLAT[14:]}))); }}\n",
@@ -70,7 +69,8 @@ def test_the_child_moves_fastest_and_then_the_last_parent(tmp_path, suffix):
 
 
 def test_a_deterministic_node(tmp_path):
-    node = '<deterministic id="d"><state id="no"/><state id="yes"/><parents>a</parents><resultingstates>yes no</resultingstates></deterministic>'
+    node = '<deterministic id="d"><state id="no"/><state id="yes"/><parents>a</parents>'
+    node += "<resultingstates>yes no</resultingstates></deterministic>"
     assert load(tmp_path, ".xdsl", BY_HAND[".xdsl"].replace("</nodes>", node + "</nodes>")).cpd(
         "d"
     ).to_numpy().tolist() == [[0, 1], [1, 0]]

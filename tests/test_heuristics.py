@@ -251,7 +251,7 @@ def test_search_takes_only_the_heuristics_that_need_no_data():
         gpubn.search(sets, algorithm="order-search", time_limit=0.5).score
         > gpubn.search(sets, algorithm="greedy").score
     )
-    with pytest.raises(gpubn.InputError, match="give the data to learn"):
+    with pytest.raises(gpubn.InputError, match="give that to learn"):
         gpubn.search(sets, algorithm="ges")
 
 

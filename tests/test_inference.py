@@ -62,7 +62,9 @@ def test_whole_tables_equal_enumeration(seed, way):
     frame.index += 100
     target, filled, logs = model.names[0], model.predict(frame), model.log_probability(frame, threads=2)
     chances = model.predict_proba(frame, target)
-    for (label, row), log in zip(frame.iterrows(), logs, strict=True):
+    for (label, row), log in zip(
+        pd.DataFrame({name: own.tolist() for name, own in frame.items()}, frame.index).iterrows(), logs, strict=True
+    ):
         table = naive.joint(model, evidence := row.dropna().to_dict())
         assert log == pytest.approx(np.log(table.sum()), abs=1e-12)
         for name in model.names:

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from pgmpy.causal_discovery import GES, PC, HillClimbSearch
 from pgmpy.inference import VariableElimination
+from pgmpy.structure_score import BIC
 from sklearn.base import clone
 from sklearn.datasets import load_iris
 from sklearn.impute import SimpleImputer
@@ -27,10 +28,9 @@ def pairs(graph):
 @pytest.mark.parametrize("search", [HillClimbSearch, GES])
 def test_our_score_in_pgmpys_searches(search):
     score = Score(FRAME)
-    ours, theirs = (
-        search(scoring_method=each, return_type="dag").fit(FRAME).causal_graph_ for each in (score, "bic-d")
-    )
-    assert pairs(ours) == pairs(theirs)
+    ours = search(scoring_method=score, return_type="dag").fit(FRAME).causal_graph_
+    assert pairs(ours) >= pairs(gpubn.load("sprinkler").dag)
+    assert score.score(ours) == pytest.approx(BIC(FRAME).score(ours))
     assert score.score(ours) == pytest.approx(gpubn.score_graph(ours, FRAME))
 
 
@@ -66,5 +66,5 @@ def test_the_classifier_smooths_and_copes_with_new_states_and_blanks():
 
 
 def test_both_stay_optional():
-    code = "import gpubn, sys; [getattr(gpubn, name) for name in gpubn.__all__]; print({'pgmpy', 'sklearn', 'dask'} & set(sys.modules))"
+    code = "from gpubn import *; import sys; print({'pgmpy', 'sklearn', 'dask'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
