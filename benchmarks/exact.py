@@ -1,12 +1,11 @@
 """Time the exact searches through the public interface, warm.
 
-python benchmarks/exact.py --scores FOLDER --networks FOLDER [--elsa PROGRAM] [SUITE ...]
+python benchmarks/exact.py --scores FOLDER [--elsa PROGRAM] [SUITE ...]
 
 The scores' folder holds .jkl.gz files and an optima.json, which gives each file's "optimum" and other solvers'
-"seconds". The networks' folder holds hailfinder.bif.gz and barley.bif.gz.
+"seconds".
 """
 
-import argparse
 import gzip
 import json
 import re
@@ -19,7 +18,7 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-from timing import ONE_CORE, chosen_suites, duration, heading, once, sample, show, timed
+from timing import ONE_CORE, duration, heading, once, options_for, sample, show, timed
 
 import gpubn
 
@@ -65,7 +64,7 @@ def wide(options: Any) -> None:
     rows = (5_000, 20_000, 50_000)
     heading("Network", "Variables", *(f"{count:,} rows" for count in rows))
     for name in ("hailfinder", "barley", "hepar2"):
-        frames = [sample(name if name == "hepar2" else options.networks / f"{name}.bif.gz", count) for count in rows]
+        frames = [sample(name, count) for count in rows]
         runs = [once(partial(gpubn.learn, frame, algorithm="exact", max_parents=3, **ONE_CORE)) for frame in frames]
         assert all(result.optimal for _, result in runs)
         show(name, str(frames[0].shape[1]), *(duration(seconds) for seconds, _ in runs))
@@ -115,14 +114,7 @@ def searches(options: Any) -> None:
 
 
 if __name__ == "__main__":
-    suites = {suite.__name__: suite for suite in (files, wide, layers, large, searches)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(suites)}; all by default")
-    parser.add_argument("--scores", type=Path, help="for the suites files and searches")
-    parser.add_argument("--elsa", help="its search64 program, to time again wherever it finished")
-    parser.add_argument("--networks", type=Path, help="for the suite wide")
-    arguments = parser.parse_args()
-    chosen = chosen_suites(parser, arguments, suites, {"files": "scores", "searches": "scores", "wide": "networks"})
+    arguments, chosen = options_for(__doc__, (files, wide, layers, large, searches), files="scores", searches="scores")
     gpubn.learn(sample("hepar2", 5_000), algorithm="exact", max_parents=3, backend="cpu")  # which loads every kernel
     for suite in chosen:
         suite(arguments)

@@ -1,21 +1,19 @@
 """Time and score the heuristics and "auto" through the public interface, warm, beside the peers that are given.
 
-python benchmarks/heuristics.py --pybnesian PYTHON --rscript RSCRIPT --networks FOLDER --real FOLDER [SUITE ...]
+python benchmarks/heuristics.py --pybnesian PYTHON --rscript RSCRIPT --real FOLDER [SUITE ...]
 
-PYTHON and RSCRIPT belong to environments with PyBNesian and bnlearn. The networks' folder holds hailfinder, win95pts
-and pigs as .bif.gz, and the other holds plants, baudio, accidents and bbc as .csv.gz.
+PYTHON and RSCRIPT belong to environments with PyBNesian and bnlearn. The folder holds
+plants, baudio, accidents and bbc as .csv.gz.
 """
 
-import argparse
 import resource
 from functools import cache, partial
-from pathlib import Path
 from statistics import mean
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from timing import ONE_CORE, chosen_suites, duration, heading, once, run_peer, run_r, sample, show, timed
+from timing import ONE_CORE, duration, heading, once, options_for, run_peer, run_r, sample, show, timed
 
 import gpubn
 
@@ -24,13 +22,13 @@ BEST_KNOWN = {"plants": -231_307, "baudio": -614_078, "accidents": -349_744, "bb
 
 
 @cache
-def peer_climb(python: str, network: str | Path, rows: int, seed: int) -> tuple[float, Any]:
+def peer_climb(python: str, network: str, rows: int, seed: int) -> tuple[float, Any]:
     frame = sample(network, rows, seed)
-    peer = run_peer(python, "climb", frame)
+    peer = run_peer(python, "pybnesian_climb", frame)
     return peer["seconds"], [(frame.columns[parent], frame.columns[child]) for parent, child in peer["answer"]]
 
 
-def fit(network: str | Path, rows: int, dags: list[Any]) -> str:
+def fit(network: str, rows: int, dags: list[Any]) -> str:
     """The mean BIC above the true graph's, and in brackets the mean distance between classes. There is a DAG a seed."""
     truth, frames = gpubn.load(network).dag, [sample(network, rows, seed) for seed in range(len(dags))]
     above = [
@@ -73,8 +71,7 @@ def trees(options: Any) -> None:
 def auto(options: Any) -> None:
     heading("Data", '`"auto"`', "Fit", "Its worst seed", "PyBNesian's climb, first seed")
     networks = ["child", "insurance", "alarm", "hailfinder", "hepar2", "win95pts", "andes", "pigs"]
-    for name, rows in [*((name, 100_000) for name in networks), ("alarm", 1_000_000)]:
-        network = options.networks / f"{name}.bif.gz" if name in ("hailfinder", "win95pts", "pigs") else name
+    for network, rows in [*((name, 100_000) for name in networks), ("alarm", 1_000_000)]:
         frames = [sample(network, rows, seed) for seed in range(options.seeds)]
         seconds, results = zip(*(once(partial(gpubn.learn, frame, **ONE_CORE)) for frame in frames), strict=True)
         truth = gpubn.load(network).dag
@@ -83,11 +80,11 @@ def auto(options: Any) -> None:
         )
         theirs = (
             "not run"
-            if name == "pigs" or not options.pybnesian
+            if network == "pigs" or not options.pybnesian
             else duration(peer_climb(options.pybnesian, network, rows, 0)[0])
         )
         show(
-            f"{name}, {rows:,} rows",
+            f"{network}, {rows:,} rows",
             duration(mean(seconds)),
             fit(network, rows, list(results)),
             f"{round(worst):+,}",
@@ -131,16 +128,7 @@ def wide(options: Any) -> None:
 
 
 if __name__ == "__main__":
-    suites = {suite.__name__: suite for suite in (wide, climbing, trees, auto, real)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(suites)}; all by default")
-    parser.add_argument("--pybnesian")
-    parser.add_argument("--rscript")
-    parser.add_argument("--networks", type=Path, help="for the suite auto")
-    parser.add_argument("--real", type=Path, help="for the suite real")
-    parser.add_argument("--seeds", type=int, default=3, help="samples of each network")
-    arguments = parser.parse_args()
-    chosen = chosen_suites(parser, arguments, suites, {"auto": "networks", "real": "real"})
+    arguments, chosen = options_for(__doc__, (wide, climbing, trees, auto, real), real="real")
     for network in ("insurance", "hepar2"):  # which loads every kernel
         gpubn.learn(sample(network, 20_000), backend="cpu")
     for suite in chosen:

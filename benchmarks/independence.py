@@ -1,18 +1,14 @@
 """Time tests of independence, PC and hybrid search through the public interface, warm, beside the peers that are given.
 
-python benchmarks/independence.py --pybnesian PYTHON --rscript RSCRIPT --networks FOLDER [SUITE ...]
-
-The networks' folder holds pigs.bif.gz.
+python benchmarks/independence.py --pybnesian PYTHON --rscript RSCRIPT [SUITE ...]
 """
 
-import argparse
 from functools import partial
-from pathlib import Path
 from statistics import mean
 from typing import Any
 
 import numpy as np
-from timing import ONE_CORE, chosen_suites, duration, heading, once, run_peer, run_r, sample, show, timed
+from timing import ONE_CORE, duration, heading, once, options_for, run_peer, run_r, sample, show, timed
 
 import gpubn
 
@@ -20,7 +16,7 @@ BNLEARN = 'cat(seconds(found <- suppressWarnings(pc.stable(data, test = "x2-adf"
 GPUCSL = {("alarm", 100_000): 0.285, ("alarm", 1_000_000): 3.67, ("hepar2", 100_000): 0.875, ("andes", 100_000): 2.19}
 
 
-def distance(network: str | Path, found: Any) -> int:
+def distance(network: str, found: Any) -> int:
     return gpubn.graph.shd(found, gpubn.graph.cpdag(gpubn.load(network).dag))
 
 
@@ -39,7 +35,7 @@ def tests(options: Any) -> None:
         ours = [timed(partial(gpubn.ci_tests, frame, batch, test=test, **ONE_CORE))[0] for test in ("chi2", "g")]
         beside = "not run", ""
         if options.pybnesian:
-            theirs = run_peer(options.pybnesian, "tests", frame, tests=columns)["seconds"]
+            theirs = run_peer(options.pybnesian, "pybnesian_tests", frame, tests=columns)["seconds"]
             beside = duration(theirs), f"{theirs / ours[1]:.1f}"
         show(f"{network}, {rows:,} rows", str(given), f"{count:,}", *map(duration, ours), *beside)
 
@@ -53,7 +49,7 @@ def pc(options: Any) -> None:
             seconds, result = timed(partial(gpubn.learn, frame, algorithm="pc", **ONE_CORE), 1)
             runs["ours"].append((seconds, result.cpdag))
             if options.pybnesian:
-                peer = run_peer(options.pybnesian, "pc", frame)
+                peer = run_peer(options.pybnesian, "pybnesian_pc", frame)
                 runs["pybnesian"].append((peer["seconds"], np.array(frame.columns)[peer["answer"]].tolist()))
             if (
                 options.rscript
@@ -79,7 +75,7 @@ def pc(options: Any) -> None:
 
 def hybrid(options: Any) -> None:
     heading("Data", "`PC(max_given=3)`", '`"pc"`', '`"hybrid"`', '`"auto"`')
-    for name, network in {"andes": "andes", "pigs": options.networks / "pigs.bif.gz"}.items():
+    for network in ("andes", "pigs"):
         cells = []
         for algorithm in (gpubn.PC(max_given=3), "pc", "hybrid", "auto"):
             frames = [sample(network, 100_000, seed) for seed in range(options.seeds)]
@@ -90,7 +86,7 @@ def hybrid(options: Any) -> None:
                 )
             except gpubn.LimitError:
                 cells.append("`LimitError`")
-        show(f"{name}, 100,000 rows", *cells)
+        show(f"{network}, 100,000 rows", *cells)
 
 
 def depth(options: Any) -> None:
@@ -101,15 +97,7 @@ def depth(options: Any) -> None:
 
 
 if __name__ == "__main__":
-    suites = {suite.__name__: suite for suite in (tests, pc, hybrid, depth)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(suites)}; all by default")
-    parser.add_argument("--pybnesian")
-    parser.add_argument("--rscript")
-    parser.add_argument("--networks", type=Path, help="for the suite hybrid")
-    parser.add_argument("--seeds", type=int, default=3, help="samples of each network")
-    arguments = parser.parse_args()
-    chosen = chosen_suites(parser, arguments, suites, {"hybrid": "networks"})
+    arguments, chosen = options_for(__doc__, (tests, pc, hybrid, depth))
     gpubn.learn(sample("hepar2", 20_000), algorithm="hybrid")  # which loads the kernels
     for suite in chosen:
         suite(arguments)

@@ -5,7 +5,6 @@ python benchmarks/run.py --pybnesian PYTHON --pomegranate PYTHON [SUITE ...]
 Each PYTHON is the interpreter of an environment that holds that peer.
 """
 
-import argparse
 import resource
 import subprocess
 import sys
@@ -17,7 +16,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from timing import ONE_CORE, chosen_suites, duration, heading, run_peer, sample, show, timed
+from timing import ONE_CORE, duration, heading, options_for, run_peer, sample, show, timed
 
 import gpubn
 
@@ -42,7 +41,7 @@ def beside_pybnesian(python: str | None, frame: pd.DataFrame, parents: int, rate
     if not python:
         return "not run", ""
     rows, families = random_families(frame, min(int(PEER_WORK / len(frame)), 20_000), parents)
-    peer = run_peer(python, "families", frame, families=rows)
+    peer = run_peer(python, "pybnesian_families", frame, families=rows)
     assert isclose(peer["answer"], gpubn.local_scores(frame, families).sum(), rel_tol=1e-9)
     peer_rate = len(families) / peer["seconds"]
     return f"{peer_rate:,.0f} families/s", f"{rate / peer_rate:,.1f}"
@@ -73,7 +72,7 @@ def headline(options: Any) -> None:
     seconds, result = timed(partial(gpubn.learn, digits, algorithm="exact", **ONE_CORE))
     beside = "not run", ""
     if options.pomegranate:
-        peer = run_peer(options.pomegranate, "pomegranate", digits)
+        peer = run_peer(options.pomegranate, "pomegranate_exact", digits)
         assert result.optimal and isclose(peer["answer"], result.score, rel_tol=1e-9)
         beside = f"{duration(peer['seconds'])} (pomegranate)", f"{peer['seconds'] / seconds:,.0f}"
     show('`learn`, `"exact"`, 18 pixels of digits, no cap', duration(seconds), *beside)
@@ -125,13 +124,7 @@ def devices(options: Any) -> None:
 
 
 if __name__ == "__main__":
-    suites = {suite.__name__: suite for suite in (memory, headline, threads, wide, devices)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(suites)}; all by default")
-    parser.add_argument("--pybnesian")
-    parser.add_argument("--pomegranate")
-    arguments = parser.parse_args()
-    chosen = chosen_suites(parser, arguments, suites, {})
+    arguments, chosen = options_for(__doc__, (memory, headline, threads, wide, devices))
     heading("Work", "gpubn", "Peer", "Times as fast")
     for suite in chosen:
         suite(arguments)

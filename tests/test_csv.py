@@ -98,3 +98,27 @@ def test_unreadable_files(tmp_path):
         read(tmp_path, CLEAN, encoding="hex")
     with pytest.raises(gpubn.InputError, match="cannot read"):
         read(tmp_path, gzip.compress(CLEAN.encode())[:-9], "cut.csv.gz")
+
+
+@pytest.mark.parametrize(
+    ("content", "states"),
+    [
+        ("Weight, kg;Sex\n61,5;m\n70,5;f\n", {"Weight, kg": ["61,5", "70,5"], "Sex": ["f", "m"]}),
+        ("sep=,\na;b,c\n1;2,3\n", {"a;b": ["1;2"], "c": [3]}),
+        ("n,b\n1,x\n1.0,x\nmany,x\n", {"n": ["1", "many"], "b": ["x"]}),
+        ("My title,\nwet,sky\n" + "x,y\nu,v\n" * 9, {"wet": ["u", "x"], "sky": ["v", "y"]}),
+        ('id,note\nx,"one\ntwo, more"\n', {"id": ["x"], "note": ["one\ntwo, more"]}),
+    ],
+)
+def test_what_only_looks_ambiguous(tmp_path, content, states):
+    assert read(tmp_path, content)[0] == states
+
+
+def test_numbers_that_may_be_codes_or_thousands(tmp_path):
+    with pytest.raises(gpubn.InputError, match=r"'1\.1', '1\.10'"):
+        read(tmp_path, codes := "code\n1.1\n1.10\n")
+    assert [read(tmp_path, codes, case=case)[1] for case in ("keep", "merge")] == [[1, 1], [2]]
+    for mark in ".,":
+        with pytest.raises(gpubn.InputError, match="thousands"):
+            read(tmp_path, f"x;y\n800;a\n4{mark}988;a\n", bins={"x": 2})
+    assert read(tmp_path, "w;y\n1,5;a\n2,125;b\n", weights="w")[1] == [1.5, 2.125]

@@ -200,7 +200,7 @@ FRAME = pd.DataFrame({"a": [0, 1], "b": [1, 1]})
         (FRAME.assign(c=None), {"blanks": "drop"}, "no rows without blanks"),
         (FRAME, {"missing": "drop"}, "blanks="),
         (FRAME, {"blanks": "mean"}, "'keep', 'drop', 'state'"),
-        (FRAME, {"weights": [0, 0]}, "no rows of positive weight"),
+        (FRAME, {"weights": [0, 0]}, "weight is above zero"),
         (pd.DataFrame({"a": [[1], [2]]}), {}, "'a' holds values that cannot be states"),
         (FRAME, {"weights": [1, -1]}, "row 1 has -1"),
         (FRAME, {"weights": [1, np.inf]}, "finite"),

@@ -110,6 +110,8 @@ def test_updating_equals_fitting_on_all_rows(backend, prior, encoded, tmp_path):
         (lambda: BayesianNetwork.from_tables({"a": [[0.5, 0.5]] * 2}), "needs the shape"),
         (lambda: BayesianNetwork.from_tables({"a": [0.5, 0.5], "b": {0: [1, 0]}}, {"b": ["a"]}), "lacks 1"),
         (lambda: BayesianNetwork.from_tables({"a": [[1]], "b": [[1]]}, {"a": ["b"], "b": ["a"]}), "cycle"),
+        (lambda: BayesianNetwork.from_tables(dict.fromkeys("abc", (1,)), {"c": {"a", "b"}}), "must be a list"),
+        (lambda: BayesianNetwork.from_samples(SIZES, penalty=2, name="x"), "no option 'penalty'"),
         (lambda: BayesianNetwork.from_tables({"a": ["x", "y"]}), "must be numbers"),
     ],
 )
@@ -129,7 +131,7 @@ def test_each_way_to_write_tables():
         "Rain": [[0.8, 0.2], [0.2, 0.8]],
         "WetGrass": wet,
     }
-    parents = {"Sprinkler": ["Cloudy"], "Rain": ["Cloudy"], "WetGrass": ["Sprinkler", "Rain"]}
+    parents = {"Cloudy": [], "Sprinkler": ["Cloudy"], "Rain": ["Cloudy"], "WetGrass": ["Sprinkler", "Rain"]}
     naive.assert_same_network(
         BayesianNetwork.from_tables(tables, parents, {"Rain": ["no", "yes"], "WetGrass": ["no", "yes"]}), truth
     )
@@ -161,3 +163,9 @@ def test_from_samples_takes_pomegranates_options():
         0,
         1,
     ]
+
+
+def test_later_rows_are_weighted_and_dropped_as_the_first_were(tmp_path):
+    frame = pd.DataFrame({"a": ["x", "y", None], "n": [90, 10, 5]})
+    gpubn.fit(gpubn.learn(gpubn.Dataset(frame, weights="n", blanks="drop")), frame).save(tmp_path / "model.json")
+    assert gpubn.load(tmp_path / "model.json").update(frame).counts("a").to_numpy().tolist() == [[180, 20]]

@@ -27,7 +27,8 @@ BY_HAND = {
     )
     + f"potential (a) {{ data = (3 3); }} % counts\npotential (b|) {{ data = ({TABLES['b']}); }}\n"
     + f"potential (c | a b) {{ data = ((({FLAT[:14]}) % a=p b=r\n ({FLAT[14:]}))); }}\n",
-    ".xml": '<?xml version="1.0" encoding="ISO-8859-1"?>\n<!DOCTYPE BIF [<!ELEMENT BIF ANY>]><BIF VERSION="0.3"><NETWORK><NAME>é</NAME>\n'
+    ".xml": '<?xml version="1.0" encoding="ISO-8859-1"?>\n<!DOCTYPE BIF [<!ELEMENT BIF ANY>]>'
+    + '<BIF VERSION="0.3"><NETWORK><NAME>é</NAME>\n'
     + "".join(
         f"<VARIABLE><NAME>{v}</NAME>{''.join(f'<OUTCOME>{s}</OUTCOME>' for s in own)}</VARIABLE>\n"
         for v, own in STATES.items()

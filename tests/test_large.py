@@ -136,6 +136,9 @@ def test_dask(client):
         gpubn.bootstrap(whole, replicates=6, executor=client, backend="cpu"), gpubn.bootstrap(whole, replicates=6)
     )
 
+    model, lazy = gpubn.fit([("a", "b")], frame), dd.from_pandas(frame, npartitions=3)
+    assert model.log_probability(lazy).tolist() == model.log_probability(frame).tolist()
+
     def kill(*_):
         if victims:
             os.kill(victims.pop(), signal.SIGKILL)

@@ -162,3 +162,12 @@ def test_a_consensus_and_its_plot():
     }
     assert len({patch.get_linewidth() for patch in gpubn.plot_strengths(ring).patches if not patch.get_fill()}) == 4
     plt.close("all")
+
+
+def test_a_generator_may_reuse_its_array():
+    def stream(rows):
+        for copied in (True, False):
+            rows[:, 1] = rows[:, 0] * copied
+            yield rows
+
+    assert [len(result.dag.edges) for result in gpubn.learn_many(stream(np.eye(2, dtype=int).repeat(9, 0)))] == [1, 0]

@@ -108,3 +108,11 @@ def test_ctrl_c_claims_no_proof():
 def test_calls_that_need_whole_rows_name_the_columns(call):
     with pytest.raises(gpubn.InputError, match="missing cells in 'b';"):
         call({"a": [0, 1], "b": [0, None]})
+
+
+def test_columns_that_are_never_seen_together_are_not_separated():
+    random = np.random.default_rng(0)
+    cause, first = random.integers(2, size=4000), np.arange(4000) < 2000
+    a, b = (np.where(rows, cause ^ (random.random(4000) < 0.1), np.nan) for rows in (first, ~first))
+    result = gpubn.learn({"a": a, "b": b, "cause": cause, "constant": np.where(first, 1, np.nan)}, algorithm="pc")
+    assert not gpubn.graph.v_structures(result) and not result.dag.degree["constant"]

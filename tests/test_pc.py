@@ -217,6 +217,7 @@ def test_hybrid_is_the_best_within_its_candidates_and_claims_no_proof(search):
         (lambda: independence.skeleton(lambda *_: 0.3, ["a", "b"]), "True for independent"),
         (lambda: independence.skeleton([("a", "b")], alpha=0.1), "only to data"),
         (lambda: independence.skeleton([("a", "b")], ["a"]), "mention 'b'"),
+        (lambda: independence.pc([("rain", "wet"), ("rain", "wet")]), "as a DataFrame"),
         (lambda: independence.Statements([("a", "a")]), "repeats"),
         (lambda: independence.skeleton_to_pdag(nx.DiGraph(), {}), "undirected"),
     ],
@@ -224,3 +225,7 @@ def test_hybrid_is_the_best_within_its_candidates_and_claims_no_proof(search):
 def test_bad_input(call, message):
     with pytest.raises(gpubn.InputError, match=message):
         call()
+
+
+def test_hybrid_says_when_its_tests_were_stopped():
+    assert "stopped at 0" in str(gpubn.learn(star(20), algorithm="hybrid", time_limit=0))

@@ -201,3 +201,23 @@ def test_any_text_is_a_table_or_gets_an_error(tmp_path_factory, pieces):
     except gpubn.InputError:
         return
     assert 0 < gpubn.counts(data, data.names[:1]).sum() == data.n_rows <= len(re.findall("[\r\n]", text))
+
+
+def test_nothing_is_left_out_in_silence(tmp_path):
+    FRAME.assign(month=pd.Period("2020-01")).set_index("n").to_parquet(tmp_path / "t.parquet")
+    assert gpubn.Dataset(tmp_path).names == ["sky", "x", "month", "n"]
+    (tmp_path / "more.txt").write_text("sky\nsun\n")
+    with pytest.raises(gpubn.InputError, match=r"'more\.txt' in .* may or may not"):
+        gpubn.Dataset(tmp_path)
+
+
+def test_bins_reach_whole_numbers_in_an_array():
+    assert len(gpubn.Dataset(np.arange(300)[:, None], bins=4).states[0]) == 4
+
+
+def test_quantiles_of_a_long_stream():
+    values = np.random.default_rng(0).normal(size=200_000)
+    stream = [{"x": part} for part in np.split(values, 4)]
+    assert gpubn.Dataset(stream, bins=3).bins == gpubn.Dataset({"x": values}, bins=3).bins
+    with pytest.raises(gpubn.LimitError, match="quantiles"):
+        gpubn.Dataset(stream, bins=3, memory_limit="5MB")

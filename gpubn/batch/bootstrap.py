@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ from gpubn.core.budget import Budget
 from gpubn.core.errors import InputError, LimitError, whole_number
 from gpubn.core.schema import label_key
 from gpubn.data.dataset import Dataset
+from gpubn.data.parts import LocalParts
 from gpubn.graph.dags import digraph
 from gpubn.graph.drawing import drawable
 from gpubn.independence.orientation import Arrows
@@ -75,6 +77,10 @@ def bootstrap(data: Any, *, replicates: int = 200, executor: Any = None, **learn
     dataset = Dataset.of(data, Budget.of(options.get("threads"), options.get("memory_limit")))
     if dataset.weights.total < 4:
         raise InputError("resampling needs four or more rows")
+    if not isinstance(executor, ThreadPoolExecutor | None):
+        if not isinstance(dataset.parts, LocalParts):
+            raise InputError("a Dask DataFrame is counted on its workers already, so it takes no executor")
+        dataset.parts.check_sendable()
     step = replicates if executor is None else -(-replicates // (4 * width(executor)))
     halves: Counter[Edge] = Counter()
     for graphs in in_order(partial(_replicates, dataset, options), spans(0, replicates, step), executor):

@@ -21,6 +21,7 @@ from gpubn.core.result import Result
 from gpubn.core.schema import as_list, fields
 from gpubn.counting.stacked import Request, stackable, stacked_sums
 from gpubn.data.dataset import Dataset
+from gpubn.data.sources import detached
 from gpubn.graph.constraints import as_rules
 from gpubn.learning import learn, new_job
 from gpubn.learning.job import Job
@@ -162,7 +163,7 @@ def _each(kind: type[_Task], sources: Iterable[Any], executor: Any, options: dic
         if executor is not None and isinstance(sources, Sized)
         else GROUP_TABLES
     )
-    groups = _groups(sources, min(share, GROUP_TABLES))
+    groups = _groups(detached(sources), min(share, GROUP_TABLES))
     if executor is not None:
         for results in in_order(partial(_whole, kind({"threads": 1} | options)), groups, executor):
             yield from results

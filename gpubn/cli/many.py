@@ -72,6 +72,8 @@ def learn_files(
     workers: int,
     as_json: bool,
 ) -> None:
+    if inside := [file for file in files if folder.resolve().is_relative_to(file.resolve())]:
+        raise InputError(f"the results would be read as part of {inside[0]}; put them outside it")
     _prepare(folder)
     rules = chosen["constraints"]
     rules = rules and (

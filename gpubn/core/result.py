@@ -67,7 +67,7 @@ class Result:
         nodes: How many nodes of the order graph were expanded.
         separating_sets: From PC, for each pair that a test found independent, the variables that it was given.
         conflicts: Those that PC settled.
-        stopped_at: If PC was stopped, how many variables its tests were being given.
+        stopped_at: If the tests of PC or hybrid search were stopped, how many variables they were being given.
         blanks: For each column with missing cells, their share. The score is then that of a completion of the table.
     """
 
@@ -137,13 +137,13 @@ class Result:
             return f"Not proven optimal: no {allowed} scores over {self.bound - self.score:,.4f} higher."
         if self.proven_up_to is not None:
             return f"Not proven optimal: no {capped(self.proven_up_to)} scores higher, but one with more may."
+        stopped = f" The tests were stopped at {self.stopped_at} given, and only the strongest edges were kept."
+        stopped *= self.stopped_at is not None
         if self.separating_sets is not None:
-            words = "Not proven optimal: tests of independence chose the edges."
-            if self.stopped_at is not None:
-                words += f" They were stopped at {self.stopped_at} given, and only the strongest edges were kept."
-            return words + f" Conflicts settled: {len(self.conflicts):,}." * bool(self.conflicts)
+            settled = f" Conflicts settled: {len(self.conflicts):,}." * bool(self.conflicts)
+            return f"Not proven optimal: tests of independence chose the edges.{stopped}{settled}"
         if self.algorithm == "hybrid":
-            return "Not proven optimal: the search was among the parents that tests of independence left."
+            return f"Not proven optimal: the search was among the parents that tests of independence left.{stopped}"
         if self.blanks:
             return "Not proven optimal: the search was of completions of the table, by structural EM."
         sought = allowed if self.own_cap is None else capped(self.own_cap)

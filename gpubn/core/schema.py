@@ -57,6 +57,8 @@ class Schema:
     declared: frozenset[Hashable] = frozenset()  # the columns whose states were given, not found and sorted
     missing: tuple[Hashable, ...] | None = None  # as for a Dataset, so that later rows are read alike
     case: str | None = None
+    blanks: str = "keep"
+    weights: str | None = None  # the name of their column
 
     @cached_property
     def arity(self) -> Ints:

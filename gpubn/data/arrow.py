@@ -10,7 +10,7 @@ import pyarrow.parquet
 
 from gpubn.core.budget import Budget
 from gpubn.core.errors import InputError
-from gpubn.data.columns import Column, Kind, narrowed
+from gpubn.data.columns import Column, Kind, from_values, narrowed
 
 
 class ArrowValues(NamedTuple):
@@ -26,6 +26,8 @@ class ArrowValues(NamedTuple):
         values = self.values
         if pa.types.is_null(values.type) or not len(values):
             return Column([], np.full(len(values), -1, np.int8), self.kind)
+        if isinstance(getattr(values.type, "value_type", values.type), pa.BaseExtensionType):  # such as periods
+            return from_values(values.to_pandas())
         if pa.types.is_nested(values.type):
             raise TypeError
         if pa.types.is_decimal(values.type) or pa.types.is_float16(values.type):
@@ -45,7 +47,7 @@ def _unviewed(labels: Any) -> Any:
 
 
 def _kinds(schema: Any) -> dict[str, Kind]:
-    """By name, leaving out the index that pandas stores. Polars' Categorical, unlike its Enum, has no order."""
+    """By name, leaving out a nameless index that pandas stored. Polars' Categorical, unlike its Enum, has no order."""
     pandas = schema.pandas_metadata or {}
     categorical = {each["field_name"] for each in pandas.get("columns", ()) if each["pandas_type"] == "categorical"}
 
@@ -54,7 +56,7 @@ def _kinds(schema: Any) -> dict[str, Kind]:
             return Kind.CATEGORICAL if field.name in categorical else Kind.PLAIN
         return Kind.CATEGORICAL if any(b"_PL_CATEGORICAL" in key for key in field.metadata or ()) else Kind.DECLARED
 
-    return {field.name: kind(field) for field in schema if field.name not in pandas.get("index_columns", ())}
+    return {field.name: kind(field) for field in schema if not field.name.startswith("__index_level_")}
 
 
 def _columns(table: Any, kinds: dict[str, Kind]) -> tuple[list[Hashable], list[ArrowValues]]:

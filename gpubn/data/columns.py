@@ -102,7 +102,7 @@ def as_column(name: Hashable, values: Any) -> Column:
         if isinstance(values, Column):
             return values
         return values.column() if hasattr(type(values), "column") else from_values(values)
-    except TypeError:
+    except (TypeError, NotImplementedError):
         raise InputError(f"column {name!r} holds values that cannot be states, such as lists") from None
 
 

@@ -13,7 +13,7 @@ from gpubn.core.budget import Budget
 from gpubn.core.errors import InputError, LimitError, listed
 from gpubn.core.schema import Schema
 from gpubn.data.columns import Column, Kind, as_column
-from gpubn.data.labels import is_missing, markers, numbers, tidy
+from gpubn.data.labels import doubtful_marks, is_missing, markers, numbers, tidy
 from gpubn.data.matching import UNKNOWN, match, unknown_error
 from gpubn.data.options import Options
 from gpubn.data.parts import DaskParts, LocalParts, Parts
@@ -89,8 +89,8 @@ def _read(table: RawTable, names: list[Hashable], weights: Any, options: Options
 
 def _column_weights(name: str, column: Column) -> Floats:
     values, strays = numbers(column.labels, set())
-    if strays:
-        raise InputError(f"the weights in column {name!r} must be numbers, not {strays[0]!r}")
+    if strays := strays or doubtful_marks(column.labels):
+        raise InputError(f"the weights in column {name!r} must be plain numbers, not {strays[0]!r}")
     return checked_weights(column.spread(np.append(values, np.nan)))
 
 
@@ -148,6 +148,8 @@ def encode(
     """`tables` are those of the source. Of a Dask DataFrame, there is just one, with its columns and no rows."""
     if (first := next(tables, None)) is None:
         raise InputError("the data has no rows")
+    if options.known and options.known.weights in first.columns:
+        weights = options.known.weights
     names, named = options.chosen(list(first.columns), weights), first.named
     if any(pd.isna(name) is True for name in names):
         raise InputError("a column is named None or NaN; give it a name")
@@ -174,16 +176,19 @@ def encode(
     def join(one: tuple[list[Seen], int], other: tuple[list[Seen], int]) -> tuple[list[Seen], int]:
         if not one[1] or not other[1]:
             return one if one[1] else other
+        labels = sum(len(seen.labels) for seen in (*one[0], *other[0]) if len(seen.labels) > MOST_LABELS)
+        budget.require(48 * labels, "finding quantiles", "bin by width, give the edges, or raise memory_limit")
         return [a.joined(b, options) for a, b in zip(one[0], other[0], strict=True)], one[1] + other[1]
 
     seen, n_rows = batches.fold(lambda batch, _: (batch.seen, batch.n_rows), join, budget)
     if not n_rows:
-        weighed = " of positive weight" * (weights is not None)
+        weighed = " whose weight is above zero" * (weights is not None)
         raise InputError(f"the data has no rows{weighed}{' without blanks' * (options.blanks == 'drop')}")
     scale = Weights(float(n_rows))
     if weights is not None:
         scale = Weights.of(lambda job: batches.map(lambda batch, _: job(batch.weights), budget))  # type: ignore[arg-type]
     schema = infer_schema(names, seen, n_rows, named, options)
+    schema = replace(schema, blanks=options.blanks, weights=weights if isinstance(weights, str) else None)
     parts = batches.replaced(lambda batch, _: _numbered(batch, schema, scale, budget), budget)
     return schema, scale, _regrouped(parts, budget) if isinstance(parts, LocalParts) and len(parts) > 1 else parts
 

@@ -16,6 +16,7 @@ MISSING = ("NA", "?")
 BLANK_STATE = "(blank)"
 FORMULA = re.compile(r"(?![+-]?[0-9.]*(e[+-]?[0-9]+)?$)\'*[=+@\t\r-].", re.S)  # text that a spreadsheet would run
 _NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]{0,40})(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")  # "007" is a code, not 7
+_DECIMAL_COMMA, _THOUSANDS = re.compile(r"[+-]?[0-9]+,[0-9]+"), re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _MISSING_IN_FILES = ("NaN", "nan", "#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
 
 
@@ -32,6 +33,20 @@ def as_number(label: Hashable) -> Any:
     if isinstance(label, str) and _NUMBER.fullmatch(label):
         return int(label) if label.lstrip("+-").isdigit() else tidy(float(label))
     return label if isinstance(label, Real) and not isinstance(label, bool) else None
+
+
+def pointed(label: Any) -> Any:
+    """With a point for a decimal comma."""
+    return label.replace(",", ".") if isinstance(label, str) and _DECIMAL_COMMA.fullmatch(label) else label
+
+
+def doubtful_marks(labels: Sequence[Any]) -> list[Hashable]:
+    """One of some numbers whose comma or point may mark either thousands or a fraction, if nothing shows which."""
+    texts = [label.strip() for label in labels[:10_000] if isinstance(label, str)]
+    marked = [text for text in texts if "," in text] or [text for text in texts if "." in text]
+    if not marked or not all(map(_THOUSANDS.fullmatch, marked)):
+        return []
+    return [marked[0]] if "," in marked[0] or any(len(text) > 1 and text.isdigit() for text in texts) else []
 
 
 def gist(label: Hashable) -> str:
@@ -53,16 +68,17 @@ def is_missing(label: Hashable, marked: Set[Hashable]) -> bool:
     return pd.isna(label) is True or (label in marked and not isinstance(label, bool))
 
 
-def numbers(labels: list[Any], marked: Set[Any]) -> tuple[Floats, list[Hashable]]:
+def numbers(labels: Any, marked: Set[Any]) -> tuple[Floats, list[Hashable]]:
     """Each label as a number, or NaN; and those that are neither a number nor missing. There may be millions."""
     values, strays = None, []
     with suppress(TypeError, ValueError, OverflowError):
-        values = np.array([None if label in marked else label for label in labels], np.float64)
+        plain = labels if isinstance(labels, np.ndarray) else [None if label in marked else label for label in labels]
+        values = np.array(plain, np.float64)
     if values is None:
         values = np.full(len(labels), np.nan)
         for place, label in enumerate(map(tidy, labels)):
             try:
-                values[place] = np.nan if is_missing(label, marked) else float(label)  # type: ignore[arg-type]
+                values[place] = np.nan if is_missing(label, marked) else float(pointed(label))
             except (TypeError, ValueError, OverflowError):
                 strays.append(label)
     values[np.isin(values, [float(marker) for marker in marked if isinstance(marker, Real)])] = np.nan

@@ -23,16 +23,26 @@ def usual_width(records: list[Record]) -> int:
 
 def find_header(records: list[Record]) -> Record:
     """Among the first records that hold anything."""
-    width, length = usual_width(records), mode(len(record.fields) for record in records[::-1])
+    width, length = (
+        max(sum(map(bool, record.fields)) for record in records),
+        mode(len(record.fields) for record in records[::-1]),
+    )
 
-    def is_title(fields: list[str]) -> bool:
-        """A title is short of fields, or is one cell padded out with at least two more."""
+    def heads(at: int) -> bool:
+        """Whether a record is unlike those below it, which are like each other."""
+        columns = list(zip(*(record.fields for record in records[at:]), strict=False))
+        return len(records) - at > 6 and all(
+            own.count(own[0]) == 1 and 2 * len(set(own)) < len(own) + 2 for own in columns
+        )
+
+    def is_title(at: int, fields: list[str]) -> bool:
+        """A title is short of fields, or is one cell padded out: with two more, or with one above a plain header."""
         filled = sum(map(bool, fields))
         if len(fields) < length:
             return 2 * filled <= width or fields[0].startswith("# ")
-        return filled == 1 and width > 2
+        return filled == 1 and (width > 2 or (width == 2 and bool(fields[0]) and heads(at + 1)))
 
-    return next((record for record in records if not is_title(record.fields)), records[0])
+    return next((record for at, record in enumerate(records) if not is_title(at, record.fields)), records[0])
 
 
 def without_padding(path: PathLike, names: list[str], columns: list[Column]) -> tuple[list[str], list[Column]]:

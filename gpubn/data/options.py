@@ -26,7 +26,9 @@ class Options:
 
     @classmethod
     def like(cls, schema: Schema) -> "Options":
-        return cls(columns=list(schema.names), missing=schema.missing, case=schema.case, known=schema)
+        return cls(
+            columns=list(schema.names), missing=schema.missing, blanks=schema.blanks, case=schema.case, known=schema
+        )
 
     @classmethod
     def of(cls, states: Any, bins: Any, columns: Any, drop: Any, missing: Any, blanks: Any, case: Any) -> "Options":

@@ -82,11 +82,12 @@ class LocalParts(Parts[T]):
         with mmap.mmap(self._file.fileno(), item.length, access=mmap.ACCESS_READ, offset=item.offset) as view:
             return pickle.loads(view)
 
-    def __getstate__(self) -> object:
+    def check_sendable(self) -> None:
         if self._file:
-            raise InputError(
-                "a Dataset that has spilled to disk cannot be sent to another process; use threads or Dask"
-            )
+            raise InputError("a Dataset that has spilled to disk cannot go to another process; raise its memory_limit")
+
+    def __getstate__(self) -> object:
+        self.check_sendable()
         return self.__dict__
 
     def _results(self, job: Callable[[T, int], R], budget: Budget) -> Iterator[R]:

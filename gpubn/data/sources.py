@@ -1,13 +1,15 @@
 """Whatever a user gives as data, as one or more tables of columns."""
 
 import os
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sized
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from gpubn.core.arrays import device_namespace
 from gpubn.core.budget import Budget
@@ -19,6 +21,7 @@ from gpubn.data.columns import Column, Kind, by_column
 PART_CELLS = 1 << 25  # that are read from a large file at once
 PARQUET, SHEETS = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 SUFFIXES = (*PARQUET, *SHEETS, ".csv", ".tsv", ".csv.gz", ".tsv.gz")
+_MAY_BE_DATA = (".txt", ".dat", ".tab", ".gz", ".bz2", ".xz", ".zst", ".zip", ".feather", ".arrow", ".jsonl")
 _KINDS = "a pandas, Polars, Arrow or Dask table, an array, a path, or a stream of these"
 
 
@@ -65,16 +68,33 @@ def _is_table(source: Any) -> bool:
     return isinstance(source, pd.DataFrame | np.ndarray | Mapping) or device_namespace(source) is not None
 
 
+def detached(sources: Iterable[Any]) -> Iterable[Any]:
+    """A generator may fill one frame or array again and again, while earlier ones are still held."""
+    if isinstance(sources, Sized):
+        return sources
+    return (each.copy() if isinstance(each, pd.DataFrame | np.ndarray) else each for each in sources)
+
+
 def tables(source: Any, encoding: str | None, sheet: str | None, budget: Budget) -> Iterator[RawTable]:
-    if hasattr(source, "to_delayed") and not hasattr(source, "columns"):
-        raise InputError(f"data must be {_KINDS}, not {type(source).__name__}")
-    source = pd.DataFrame(columns=source.columns) if hasattr(source, "to_delayed") else source
+    if hasattr(source, "to_delayed") and hasattr(source, "columns"):  # Dask's. Its columns come first, at no cost
+        source = chain([pd.DataFrame(columns=source.columns)], (part.compute() for part in source.to_delayed()))
+    elif hasattr(source, "to_delayed"):
+        raise InputError(f"data must be {_KINDS}, not a Dask {type(source).__name__}")
     if isinstance(source, list | tuple) and source and isinstance(source[0], list | tuple):  # of rows
         if len({len(row) if isinstance(row, list | tuple) else -1 for row in source}) > 1:
             raise InputError("the rows of the data must be lists of one length")
         source = pd.DataFrame(source)
+    if (
+        isinstance(source, list)
+        and source
+        and isinstance(source[0], dict)
+        and not any(map(is_list_like, source[0].values()))
+    ):
+        source = pd.DataFrame(source)  # of records
+    if isinstance(source, pd.Series):
+        raise InputError("data must be a table, not a Series; to_frame() makes a column of it, and to_frame().T a row")
     single = isinstance(source, str | os.PathLike) or _is_table(source) or not isinstance(source, Iterable)
-    for each in [source] if single else source:
+    for each in [source] if single else detached(source):
         if isinstance(each, str | os.PathLike):
             yield from _files(local(each), encoding, sheet, budget)
         elif not _is_table(each):
@@ -87,10 +107,16 @@ def tables(source: Any, encoding: str | None, sheet: str | None, budget: Budget)
 
 def files_in(folder: Path) -> list[Path]:
     """Its tables, by name, but for hidden files and the lock files of spreadsheets."""
-    found = (path for path in folder.rglob("*") if path.name.lower().endswith(SUFFIXES) and path.is_file())
-    return sorted(
-        path for path in found if not any(part.startswith((".", "_", "~$")) for part in path.relative_to(folder).parts)
+    hidden = ".", "_", "~$"
+    found = sorted(
+        path
+        for path in folder.rglob("*")
+        if path.is_file() and not any(part.startswith(hidden) for part in path.relative_to(folder).parts)
     )
+    others = [path.name for path in found if not path.name.lower().endswith(SUFFIXES)]
+    if doubtful := [name for name in others if name.lower().endswith(_MAY_BE_DATA) and "readme" not in name.lower()]:
+        raise InputError(f"{listed(doubtful, 5)} in {folder} may or may not be part of the table; give a list of files")
+    return [path for path in found if path.name.lower().endswith(SUFFIXES)]
 
 
 def _files(path: Path, encoding: str | None, sheet: str | None, budget: Budget) -> Iterator[RawTable]:

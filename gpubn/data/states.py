@@ -1,5 +1,6 @@
 """From the labels that a column holds to its states."""
 
+import re
 from collections.abc import Hashable, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
@@ -7,18 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpubn.core.arrays import Flags, Floats
-from gpubn.core.errors import InputError, LimitError, listed
+from gpubn.core.errors import InputError, listed
 from gpubn.core.schema import MOST_STATES, Schema, label_key, repeated
 from gpubn.data.bins import Bins, Edges, bin_names
 from gpubn.data.columns import Column, Kind
-from gpubn.data.labels import BLANK_STATE, as_number, gist, is_missing, markers, numbers, tidy
+from gpubn.data.labels import BLANK_STATE, as_number, doubtful_marks, gist, is_missing, markers, numbers, pointed, tidy
 from gpubn.data.matching import grown_states
 from gpubn.data.options import Options
 
 FEW_STATES = 32  # no column with this few labels is taken for an identifier, or for measured whole numbers
 FEW_FRACTIONS = 12  # nor one with this few for any measurement
 MOST_LABELS = 2 * MOST_STATES  # that are worth reading as labels
-MOST_VALUES = 50_000_000  # distinct, for quantiles
 GLANCE = 512  # labels that show what a column is
 
 _ADVICE = {
@@ -26,6 +26,7 @@ _ADVICE = {
     "identifies": "identifiers in {0}; pass drop=[{0}] (--drop), or declare their states",
     "alike": "labels that may or may not be one state in {0}; pass case='merge' or case='keep' (--case)",
     "strays": "text among the numbers in {0}; if it marks missing cells, list it in missing= (--missing)",
+    "marks": "numbers in {0} whose mark may be for thousands or for a fraction; save them without separators",
     "crowded": f"over {MOST_STATES:,} states, which is the limit, in {{0}}; bin or drop them",
     "empty": "no values in {0}; pass drop=[{0}] (--drop), or declare their states",
 }
@@ -38,7 +39,7 @@ class _Problem(Exception):
 class Seen(NamedTuple):
     """The labels of a column in the rows that count, or all of its declared ones."""
 
-    labels: list[Any]
+    labels: Any  # a list, or an array of very many numbers
     kind: Kind
     blank: bool  # whether some row has no label at all
     weights: Floats | None = None  # of each label, if quantiles may be wanted
@@ -68,6 +69,18 @@ class Seen(NamedTuple):
         return self._replace(labels=self.labels[:MOST_LABELS] + [self.labels[place] for place in places])
 
     def joined(self, other: "Seen", options: Options) -> "Seen":
+        if (
+            self.weights is not None
+            and other.weights is not None
+            and len(self.labels) + len(other.labels) > MOST_LABELS
+        ):
+            marked = markers(options.missing, Kind.TYPED in (self.kind, other.kind))
+            (one, strays), (two, more) = numbers(self.labels, marked), numbers(other.labels, marked)
+            if not strays and not more and not doubtful_marks(self.labels):
+                values, which = np.unique(np.r_[one, two], return_inverse=True)
+                weights = np.bincount(which, np.r_[self.weights, other.weights]).astype(np.float64)
+                return Seen(values, Kind.PLAIN, self.blank or other.blank or bool(np.isnan(values[-1])), weights)
+            return self._replace(labels=[*strays, *more, *self.labels[:MOST_LABELS]], weights=None)  # to be refused
         place = {label: at for at, label in enumerate(dict.fromkeys([*self.labels, *other.labels]))}
         labels, kind, blank = list(place), max(self.kind, other.kind), self.blank or other.blank
         if Kind.DECLARED in (self.kind, other.kind):
@@ -77,8 +90,6 @@ class Seen(NamedTuple):
             labels, kind = (longer, kind) if agree else (labels, Kind.CATEGORICAL)
         if self.weights is None or other.weights is None:
             return Seen(labels, kind, blank)._shortened(options)
-        if len(labels) > MOST_VALUES:
-            raise LimitError(f"quantiles take up to {MOST_VALUES:,} distinct values; bin by width or give the edges")
         places = list(map(place.__getitem__, [*self.labels, *other.labels]))
         return Seen(
             list(place),
@@ -126,7 +137,10 @@ def _shown(columns: dict[Hashable, list[Hashable]]) -> str:
 
 def _has_blanks(seen: Seen, states: list[Hashable], options: Options) -> bool:
     marked, known = markers(options.missing, seen.kind == Kind.TYPED), set(states)
-    return seen.blank or any(label not in known and is_missing(tidy(label), marked) for label in seen.labels)
+    return seen.blank or (
+        isinstance(seen.labels, list)
+        and any(label not in known and is_missing(tidy(label), marked) for label in seen.labels)
+    )
 
 
 def _states(
@@ -150,8 +164,7 @@ def _states(
             raise _Problem("measured")
         return _binned(seen, options.measurements, options)
     labels = {label for label in map(tidy, seen.labels[:MOST_LABELS]) if not is_missing(label, marked)}
-    if seen.kind == Kind.TYPED and None not in (spelt := set(map(as_number, labels))):
-        labels = spelt
+    labels = _read_as_numbers(labels, options.case) if seen.kind == Kind.TYPED else labels
     coded = seen.kind == Kind.CATEGORICAL or (not named and all(isinstance(label, Real) for label in labels))
     if not coded and (len(labels) > max(FEW_STATES, 0.9 * n_rows) or len(seen.labels) > MOST_LABELS):
         raise _Problem("identifies")
@@ -163,17 +176,35 @@ def _states(
     return states, None
 
 
+def _read_as_numbers(labels: set[Hashable], case: str | None) -> set[Hashable]:
+    """If all of them are. 1.0 is always 1, but 1.10 beside 1.1 may be a code of its own."""
+    labels = {
+        re.sub(r"^([+-]?[0-9]+)\.0*$", r"\1", label)
+        if isinstance(label, str) and as_number(label) is not None
+        else label
+        for label in labels
+    }
+    if None in (spelt := set(map(as_number, labels))):
+        return labels
+    alike = repeated(as_number(label) for label in {str(label).removeprefix("+") for label in labels})
+    if alike and case is None:
+        raise _Problem("alike", *sorted((label for label in labels if as_number(label) == alike[0]), key=str))
+    return labels if alike and case == "keep" else spelt
+
+
 def _is_measured(seen: Seen, n_rows: int, named: bool, options: Options) -> bool:
     marked = markers(options.missing, seen.kind == Kind.TYPED)
     labels = [label for label in map(tidy, seen.labels[:GLANCE]) if not is_missing(label, marked)]
-    spelt = [as_number(label) if seen.kind == Kind.TYPED or not isinstance(label, str) else None for label in labels]
+    spelt = [
+        as_number(pointed(label)) if seen.kind == Kind.TYPED or not isinstance(label, str) else None for label in labels
+    ]
     values = set(spelt) - {None}
     if 4 * spelt.count(None) > len(values):
         return False
     if any(isinstance(value, float) for value in values):
         return len(values) > FEW_FRACTIONS
     if len(values) <= FEW_STATES or not named:
-        return False
+        return len(values) > FEW_STATES and options.measurements is not None
     if len(seen.labels) >= min(n_rows, MOST_LABELS) and np.ptp(numbers(seen.labels, marked)[0]) == n_rows - 1:
         raise _Problem("identifies")  # they number the rows
     return True
@@ -183,5 +214,7 @@ def _binned(seen: Seen, bins: Bins | Edges, options: Options) -> tuple[list[Hash
     values, strays = numbers(seen.labels, markers(options.missing, seen.kind == Kind.TYPED))
     if strays:
         raise _Problem("strays", *strays)
+    if doubtful := doubtful_marks(seen.labels):
+        raise _Problem("marks", *doubtful)
     edges = bins.edges(values, seen.weights) if isinstance(bins, Bins) else bins
     return bin_names(edges), edges

@@ -17,13 +17,9 @@ from gpubn.data.arrow import ArrowValues
 from gpubn.data.columns import Column, Kind
 from gpubn.data.labels import FORMULA
 from gpubn.data.layout import HEAD_LINES, Record, check_header, find_header, usual_width, without_padding
-from gpubn.data.states import FEW_FRACTIONS
 
-SEPARATORS = ",;\t|"
+SEPARATORS = "\t;|,"  # the first wins a tie, since labels hold commas most often
 THREADED_BYTES = 1 << 22  # below this one thread will do, and can number a bad row
-# Commas are decimal points in a column where one cannot mark thousands, and the others all could be.
-_DECIMAL_COMMA = re.compile(r"(^|\0) *[+-]?(0,\d+|\d+,(\d\d?|\d{4,})) *(\0|$)")
-_OTHER_NUMBER = re.compile(r"\d\.|,[^\0]*,|[^\d],|,[^\d]")
 _ADVICE = "name its encoding with encoding= (--encoding), such as cp1252 or utf-16"
 
 
@@ -38,7 +34,8 @@ def _layout(path: PathLike, lines: list[str]) -> tuple[str, Record]:
     """The separator, which is the one that splits most lines alike, and the header."""
     if any("\0" in line for line in lines):
         raise InputError(f"{path} is not a CSV file in this encoding; if it is text, {_ADVICE}")
-    lines = ["\n" if re.fullmatch(r"sep=.\s*", line) else line for line in lines]  # Excel's hint
+    hints = [hint[1] for line in lines if (hint := re.fullmatch(r"sep=(.)\s*", line))]  # as Excel takes them
+    lines = ["\n" if re.fullmatch(r"sep=.\s*", line) else line for line in lines]
     splits = {separator: _records(lines, separator) for separator in SEPARATORS}
 
     def evenness(separator: str) -> int:
@@ -47,6 +44,7 @@ def _layout(path: PathLike, lines: list[str]) -> tuple[str, Record]:
 
     separator = max(SEPARATORS, key=evenness)
     separator = separator if 2 * evenness(separator) >= len(splits[separator]) else ","
+    separator = hints[0] if hints and hints[0] in splits else separator
     records = splits[separator]
     if not records:
         raise InputError(f"{path} is empty, or starts with {HEAD_LINES} empty lines")
@@ -97,6 +95,11 @@ def _read_rows(
         ) from None
 
 
+def _fields(text: str, separator: str) -> int:
+    """In prose a space follows."""
+    return 1 + text.count(separator) - text.count(separator + " ")
+
+
 def _unescaped(label: str) -> str:
     """An apostrophe keeps a spreadsheet from running text as a formula, and is no part of it."""
     return label.removeprefix("'") if FORMULA.match(label) else label
@@ -110,10 +113,8 @@ def _column(path: PathLike, name: str, values: Any, separator: str, width: int) 
     if "'" in text:
         labels = [*map(_unescaped, labels)]
     for label in labels if "\n" in text else ():
-        if "\n" in label and (label.endswith("\n") or label.partition("\n")[2].count(separator) >= width - 1 > 0):
+        if "\n" in label and (label.endswith("\n") or _fields(label.partition("\n")[2], separator) >= width > 1):
             raise InputError(f"a quote in column {name!r} of {path} is not closed, at {label[:40]!r}")
-    if len(labels) > FEW_FRACTIONS and "," in text and _DECIMAL_COMMA.search(text) and not _OTHER_NUMBER.search(text):
-        labels = [label.replace(",", ".") for label in labels]
     return replace(column, labels=labels)
 
 

@@ -6,7 +6,6 @@ from typing import Any
 import networkx as nx
 
 from gpubn.core.errors import InputError
-from gpubn.core.result import Result
 from gpubn.core.schema import as_list
 
 
@@ -18,8 +17,8 @@ def digraph(nodes: Iterable[Hashable], edges: Iterable[tuple[Hashable, Hashable]
 
 
 def as_digraph(graph: Any) -> nx.DiGraph:
-    if isinstance(graph, Result):
-        return graph.dag
+    if isinstance(dag := getattr(graph, "dag", None), nx.DiGraph):  # of a Result or a BayesianNetwork
+        return dag
     if isinstance(graph, nx.Graph):
         if not graph.is_directed():
             raise InputError("the graph must be directed")

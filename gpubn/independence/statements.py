@@ -44,7 +44,7 @@ class Statements:
             raise InputError(f"a statement is (x, y) or (x, y, given), not {statement!r}")
         parts = [*map(_names, statement), []][:3]
         names = [name for part in parts for name in part]
-        if not parts[0] or not parts[1] or not all(isinstance(name, Hashable) for name in names):
+        if not parts[0] or not parts[1] or not all(isinstance(name, Hashable) and name is not None for name in names):
             raise InputError(f"a statement needs one or more names on each side, unlike {statement!r}")
         if twice := repeated(names):
             raise InputError(f"the statement {statement!r} repeats {listed(twice)}")

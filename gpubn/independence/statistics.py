@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -89,6 +90,16 @@ class DataTester:
         self._columns = np.argsort(name_ranks(counter.data.names)).astype(np.int32)
         self._hubs: dict[int, Counter] = {}
 
+    @cached_property
+    def _constant(self) -> Flags:
+        margins = self.counter.tables(self.counter.columns[:, None])
+        return np.array(
+            [
+                np.count_nonzero(own[:states]) < 2
+                for own, states in zip(margins, self.counter.data.schema.arity, strict=True)
+            ]
+        )
+
     def _dependences(self, tests: Ints) -> Floats:
         """The tests around a hub use a copy of just their columns, which has fewer items and fewer distinct rows."""
         table, sums, rest = self.counter.table, np.empty((2, len(tests))), np.ones(len(tests), bool)
@@ -117,9 +128,10 @@ class DataTester:
         # Wilson and Hilferty's normal score, rounded so that the last bits of a backend's sums decide nothing.
         spread = (4.5 * distinct[which]) ** -0.5
         strength = ((np.cbrt(statistic / distinct[which]) - 1) / spread + spread).round(3).astype(np.float32)
-        if tests.shape[1] > 2:  # with nothing given, only a constant leaves no freedom, and it depends on nothing
-            independent &= freedom > 0
-            strength[freedom == 0] = np.inf
+        silent = freedom == 0
+        if tests.shape[1] == 2 and silent.any():  # a constant depends on nothing
+            silent &= ~self._constant[self._columns[tests]].any(axis=1)
+        independent[silent], strength[silent] = False, np.inf
         return independent, strength
 
     def seconds(self, tests: Ints) -> float:

@@ -89,6 +89,8 @@ def skeleton(
             graph.add_edge(sets.names[x], sets.names[y], strength=float(adjacency.strength[x, y]))
         return graph, sets
 
+    if isinstance(source, list | tuple) and repeated(map(repr, source)):
+        raise InputError("a list is read as statements, but this one repeats itself; give rows of data as a DataFrame")
     source = Statements(source) if isinstance(source, list | tuple) else source
     if not callable(source):
         if variables is not None:

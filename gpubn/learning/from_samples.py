@@ -1,11 +1,12 @@
 """Learning and fitting in one call, with pomegranate's arguments."""
 
+import inspect
 from typing import Any
 
 import networkx as nx
 import pandas as pd
 
-from gpubn.core.errors import InputError
+from gpubn.core.errors import InputError, listed
 from gpubn.core.schema import as_list
 from gpubn.data.dataset import Dataset
 from gpubn.graph.constraints import Constraints
@@ -27,10 +28,19 @@ def from_samples(
     include_edges: Any = None,
     exclude_edges: Any = None,
     n_jobs: int | None = None,
+    penalty: float | None = None,
     **options: Any,
 ) -> BayesianNetwork:
     """Columns may be given by their places, as pomegranate does, or by name."""
+    for hint in ("name", "reduce_dataset", "low_memory"):  # a label, and hints on speed
+        options.pop(hint, None)
+    if unknown := [*options.keys() - inspect.signature(learn).parameters.keys(), *["penalty"] * (penalty is not None)]:
+        raise InputError(
+            f"from_samples has no option {listed(unknown)}; score= sets the penalty, and a Dataset the states"
+        )
     if state_names is not None:
+        if isinstance(rows, Dataset):
+            raise InputError("a Dataset has its names already, so it takes no state_names")
         rows, names = pd.DataFrame(rows), as_list(state_names, "state_names")
         if len(names) != rows.shape[1]:
             raise InputError(f"state_names has {len(names)} names, but the data has {rows.shape[1]} columns")
@@ -46,13 +56,14 @@ def from_samples(
 
     if algorithm == "chow-liu":
         algorithm, options = ChowLiu(root=named(0 if root is None else root)), {"score": "loglik"} | options
-    elif root is not None:
+    elif root not in (None, 0):
         raise InputError("root applies only to the algorithm 'chow-liu'")
     if any(each is not None for each in (constraint_graph, include_edges, exclude_edges)):
         if "constraints" in options:
             raise InputError("give either constraints, or constraint_graph, include_edges and exclude_edges")
         required, forbidden = (
-            [tuple(map(named, edge)) for edge in edges or ()] for edges in (include_edges, exclude_edges)
+            [tuple(map(named, edge)) for edge in as_list(() if edges is None else edges, "edges")]
+            for edges in (include_edges, exclude_edges)
         )
         graph = (
             nx.relabel_nodes(constraint_graph, named) if isinstance(constraint_graph, nx.Graph) else constraint_graph

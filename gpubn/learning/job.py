@@ -95,6 +95,8 @@ class Job:
         complete, listed = self.complete and not self.screened, solver is not None and not self.screened
         if self.tested and not solver and not best:
             edges, score, findings = self.tested.outcome()
+        elif self.tested:
+            findings = {"stopped_at": self.tested.stopped_at}
         if self.settled:
             edges, score = self.settled
             bound = score
@@ -138,6 +140,7 @@ class Job:
             algorithm=self.algorithm.name,
             constrained=self.rules is not None,
             trace=tuple(moment._replace(bound=None) for moment in result.trace),
+            stopped_at=self.tested.stopped_at if self.tested else None,
             steps=("structural EM", *result.steps),
             blanks=self.data.blanks if self.data else {},
         )

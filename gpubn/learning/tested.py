@@ -27,6 +27,10 @@ class Tested:
         self._ranks, self._rules = name_ranks(names := counter.data.names), rules
         self._search = Adjacency(len(names), DataTester(counter, options), sorted_rules(rules, names), counter.budget)
 
+    @property
+    def stopped_at(self) -> int | None:
+        return self._search.stopped_at
+
     def run(self) -> None:
         self._search.run(self._options.max_given, with_colliders=True)
 

@@ -39,7 +39,7 @@ def fit(
     graph, budget, chosen = as_dag(dag), Budget.of(threads, memory_limit), backends.get(backend)
     dataset = Dataset.of(data, budget, Options.like(dag.schema) if isinstance(dag, Result) and dag.schema else None)
     schema, structure = dataset.schema, structure_of(graph, dataset.schema)
-    net = Net.uniform(schema, structure)
+    net = Net.uniform(schema, structure, budget)
     fitted = fitted_counts(net, structure, dataset, Prior.of(prior, schema, net), chosen, budget)
     return BayesianNetwork(schema, structure, net.estimated(fitted.counts + fitted.prior.counts(net)), fitted)
 

@@ -1,8 +1,9 @@
 """Tables as users write them: arrays, dicts and DataFrames."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence, Set
 from functools import lru_cache
 from itertools import product
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,14 @@ from gpubn.data.options import checked_states
 from gpubn.network.net import Net
 
 
-def state_index(schema: Schema, variables: Sequence[int]) -> pd.Index:
-    """Every configuration of some variables, the last moving fastest."""
+def state_index(schema: Schema, variables: Sequence[int], most: int | None = None) -> pd.Index:
+    """The first `most` configurations of some variables, or all, the last moving fastest."""
     levels = [_states(schema.states[v], *map(type, schema.states[v])).rename(schema.names[v]) for v in variables]
     if len(levels) < 2:
-        return levels[0] if levels else pd.RangeIndex(1)
-    codes = np.indices([len(level) for level in levels]).reshape(len(levels), -1)
+        return (levels[0] if most is None else levels[0][:most]) if levels else pd.RangeIndex(1)
+    sizes = [*map(len, levels)]
+    places = np.arange(prod(sizes) if most is None else min(prod(sizes), most))
+    codes = [(places // prod(sizes[at + 1 :]) % size).astype(schema.code_type) for at, size in enumerate(sizes)]
     return pd.MultiIndex(levels, codes, names=[level.name for level in levels], verify_integrity=False)
 
 
@@ -87,16 +90,24 @@ def parse_tables(tables: Any, parents: Any, states: Any) -> tuple[Schema, list[l
         raise InputError("tables, parents and states must be dicts by the name of a variable, with one or more tables")
     parents, states, names = parents or {}, states or {}, Schema(tuple(tables), ())
     names.columns([*parents, *states])
+    if None in tables:
+        raise InputError("a variable is named None; give it a name")
+
+    def has_parents(name: Hashable) -> bool:
+        return bool(as_list(parents.get(name, ()), f"the parents of {name!r}"))
+
     schema = Schema(
         names.names,
         tuple(
-            tuple(checked_states(name, states[name] if name in states else _own_states(name, table, name in parents)))
+            tuple(checked_states(name, states[name] if name in states else _own_states(name, table, has_parents(name))))
             for name, table in tables.items()
         ),
     )
     structure = []
     for name, table in tables.items():
         labelled = table.index.names if isinstance(table, pd.DataFrame) and None not in table.index.names else ()
+        if isinstance(given := parents.get(name), Set) and len(given) > 1:
+            raise InputError(f"the parents of {name!r} must be a list, since their order is that of its table")
         own = as_list(parents.get(name, labelled), f"the parents of {name!r}")
         structure.append(schema.columns(own))
         if twice := repeated([*own, name]):

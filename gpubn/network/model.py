@@ -115,11 +115,11 @@ class BayesianNetwork:
             raise InputError("this network has no counts; only fitted ones, and their .json files, do")
         return self._frame(variable, self.fitted.counts)
 
-    def _frame(self, variable: Hashable, values: Floats) -> pd.DataFrame:
+    def _frame(self, variable: Hashable, values: Floats, most: int | None = None) -> pd.DataFrame:
         (at,) = self.schema.columns([variable])
-        lines = self.net.table(at, values).reshape(-1, self.schema.arity[at])
+        lines = self.net.table(at, values).reshape(-1, self.schema.arity[at])[:most]
         return pd.DataFrame(
-            lines, state_index(self.schema, self.structure[at]), state_index(self.schema, [at]), copy=True
+            lines, state_index(self.schema, self.structure[at], most), state_index(self.schema, [at]), copy=True
         )
 
     def __repr__(self) -> str:
@@ -129,9 +129,9 @@ class BayesianNetwork:
         texts = [repr(self)]
         for name, parents in zip(self.schema.names[:MOST_TABLES_SHOWN], self.structure, strict=False):
             given = ", ".join(printable(self.schema.names[parent]) for parent in parents)
-            table = self.cpd(name).to_string(
-                index=bool(parents), float_format="{:.4g}".format, max_rows=MOST_LINES_SHOWN, max_cols=12
-            )
+            lines = self._frame(name, self.net.tables, MOST_LINES_SHOWN)
+            table = lines.to_string(index=bool(parents), float_format="{:.4g}".format, max_cols=12)
+            table += "\n..." * bool(self.schema.arity[list(parents)].prod() > MOST_LINES_SHOWN)
             texts.append(
                 "\n".join([f"P({printable(name)}{' | ' * bool(parents)}{given})", *map(printable, table.split("\n"))])
             )
@@ -287,6 +287,8 @@ class BayesianNetwork:
         self, frame: Any, *, unknown: str = "raise", impossible: str = "raise", threads: int | None = None
     ) -> pd.DataFrame:
         """The frame, with each blank cell and absent variable filled with its most probable state given its row.
+
+        A file, stream or Dataset comes back with only the variables' columns.
 
         Args:
             unknown: As for `log_probability`.

@@ -10,6 +10,7 @@ import networkx as nx
 import numpy as np
 
 from gpubn.core.arrays import Flags, Floats, Ints
+from gpubn.core.budget import Budget
 from gpubn.core.errors import InputError, LimitError
 from gpubn.core.schema import Schema
 from gpubn.graph.indexed import children_of
@@ -31,8 +32,8 @@ class Net(NamedTuple):
     tables: Floats
 
     @classmethod
-    def uniform(cls, schema: Schema, structure: Structure) -> "Net":
-        """Raises LimitError if the tables would be too large."""
+    def uniform(cls, schema: Schema, structure: Structure, budget: Budget | None = None) -> "Net":
+        """Raises LimitError if the tables would be too large to work on."""
         arity, families = schema.arity.tolist(), [(*parents, child) for child, parents in enumerate(structure)]
         sizes = [prod(map(arity.__getitem__, family)) for family in families]
         if sum(sizes) > MOST_ENTRIES or max(map(len, structure)) > MOST_PARENTS:
@@ -41,6 +42,10 @@ class Net(NamedTuple):
                 f"the table of {schema.names[worst]!r} has {len(structure[worst])} parents and "
                 f"{min(sizes[worst], 10**300):.3g} entries, and the limits are {MOST_PARENTS} and, for all tables, "
                 f"{MOST_ENTRIES:,}; give it fewer parents"
+            )
+        if budget or sum(sizes) > 1 << 20:
+            (budget or Budget.of()).require(
+                64 * sum(sizes), f"a network of {sum(sizes):,} entries", "use fewer parents"
             )
         members, starts = np.fromiter(chain(*families), np.int64), np.cumsum([0, *map(len, families)])
         return cls(schema.arity, starts, members, np.cumsum([0, *sizes]), np.repeat(1 / schema.arity, sizes))

@@ -1,5 +1,6 @@
 """Questions about every row of a table."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -53,8 +54,14 @@ def predict_proba(
     return pd.DataFrame(found.T, index, state_index(schema, [variable]), copy=False)
 
 
+def _as_frame(data: Any) -> Any:
+    """A table that is in memory already, so that its other columns can be kept."""
+    return pd.DataFrame(data) if isinstance(data, Mapping) else data.to_pandas() if hasattr(data, "to_pandas") else data
+
+
 def predict(schema: Schema, engine: Engine, data: Any, unknown: str, impossible: str, budget: Budget) -> pd.DataFrame:
     strict, codes = raises(impossible, "impossible"), row_codes(schema, data, raises(unknown, "unknown"), budget)
+    data = _as_frame(data)
     filled, wanted, index = codes.clip(0), codes.min(axis=1, initial=0) < 0, _index(data, codes.shape[1])
 
     def keep(variable: int, rows: Ints, posterior: Floats) -> None:

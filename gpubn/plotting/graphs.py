@@ -48,6 +48,8 @@ def plot_graph(
     groups: bool = False,
 ) -> Axes:
     """An edge that goes both ways is undirected, unless the nodes are `groups`. A figure is sized to fit."""
+    if not isinstance(ax, Axes | Figure | None):
+        raise TypeError(f"ax must be Matplotlib axes, not a {type(ax).__name__}; a second graph goes in compare=")
     second = graph if other is None else other
     nodes = list(dict.fromkeys([*graph, *second]))
     number, labels = {node: at for at, node in enumerate(nodes)}, [*map(_group_label if groups else _label, nodes)]

@@ -23,6 +23,7 @@ def lines(network: BayesianNetwork) -> Iterator[str]:
     """A line for each variable."""
     schema, net, fitted = network.schema, network.net, network.fitted
     head = {"format": FORMAT, "version": VERSION, "missing": to_json(schema.missing), "case": schema.case}
+    head |= {"blanks": schema.blanks, "weights": schema.weights}
     fit = fitted and {"pseudocount": fitted.prior.each, "ess": fitted.prior.spread, "expected": fitted.expected}
     yield json.dumps(head | {"fit": fit})[:-1] + ', "variables": ['
     arrays = {"table": net.tables, "counts": fitted and fitted.counts, "prior": fitted and fitted.prior.own}
@@ -73,14 +74,19 @@ def _network(content: dict[str, Any]) -> BayesianNetwork:
         if own["edges"]
     }
     declared = frozenset(name for name, own in zip(names, variables, strict=True) if own["declared"])
-    options = Options.of(None, None, None, None, from_json(content["missing"]), "keep", content["case"])
-    schema = Schema(tuple(names), tuple(states), edges, declared, options.missing, options.case)
+    options = Options.of(None, None, None, None, from_json(content["missing"]), content["blanks"], content["case"])
+    weights = None if content["weights"] is None else str(content["weights"])
+    schema = Schema(
+        tuple(names), tuple(states), edges, declared, options.missing, options.case, options.blanks, weights
+    )
     structure = [schema.columns(from_json(variable["parents"])) for variable in variables]
     if twice := [name for name, parents in zip(names, structure, strict=True) if repeated(parents)]:
         raise InputError(f"the parents of {listed(twice)} repeat")
     net = Net.uniform(schema, structure)
 
     def joined(key: str) -> Floats:
+        if lacking := [name for name, variable in zip(names, variables, strict=True) if key not in variable]:
+            raise InputError(f"the field {key!r} is lacking for {listed(lacking)}")
         arrays = [np.array(variable[key], np.float64) for variable in variables]
         for name, values, size in zip(names, arrays, np.diff(net.table_start).tolist(), strict=True):
             if values.shape != (size,) or not ((values >= 0) & (values < 1e200)).all():
