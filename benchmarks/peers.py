@@ -1,12 +1,14 @@
 """Time another library, in its own environment: `python peers.py JOB INPUT.npz`. Prints seconds and its answer.
 
-A job prepares what is not timed, and returns what is. Columns and states are named by their numbers.
+A job prepares what is not timed, and returns what is, which starts from a DataFrame as gpubn does.
+Columns and states are named by their numbers.
 """
 
 import json
 import sys
 import time
 from collections.abc import Callable
+from itertools import starmap
 from statistics import median
 from typing import Any
 
@@ -44,9 +46,13 @@ def pybnesian_families(inputs: Any) -> Job:
     import pybnesian
 
     frame = as_frame(inputs)
-    score, model = (pybnesian.BDe if "bdeu" in inputs else pybnesian.BIC)(frame), pybnesian.DiscreteBN(list(frame))
     families = [(str(row[0]), [str(parent) for parent in row[1:] if parent >= 0]) for row in inputs["families"]]
-    return lambda: sum(score.local_score(model, child, parents) for child, parents in families)
+
+    def job() -> float:
+        score, model = (pybnesian.BDe if "bdeu" in inputs else pybnesian.BIC)(frame), pybnesian.DiscreteBN(list(frame))
+        return sum(score.local_score(model, child, parents) for child, parents in families)
+
+    return job
 
 
 def pybnesian_climb(inputs: Any) -> Job:
@@ -64,9 +70,8 @@ def pybnesian_climbs(inputs: Any) -> Job:
 def pybnesian_tests(inputs: Any) -> Job:
     import pybnesian
 
-    test = pybnesian.MutualInformation(as_frame(inputs))
-    tests = [(str(x), str(y), [*map(str, given)]) for x, y, *given in inputs["tests"]]
-    return lambda: sum(test.pvalue(*each) for each in tests)
+    frame, tests = as_frame(inputs), [(str(x), str(y), [*map(str, given)]) for x, y, *given in inputs["tests"]]
+    return lambda: sum(starmap(pybnesian.MutualInformation(frame).pvalue, tests))
 
 
 def pybnesian_pc(inputs: Any) -> Job:

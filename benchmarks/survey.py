@@ -1,9 +1,9 @@
 """Time every public call and subcommand on many kinds of input, beside the fastest peer for the same job.
 
-python benchmarks/survey.py --pybnesian PYTHON --pyagrum PYTHON --rscript RSCRIPT --networks FOLDER --real FOLDER [SUITE ...]
+python benchmarks/survey.py --pybnesian PYTHON --pyagrum PYTHON --rscript RSCRIPT --networks FOLDER --real FOLDER
 
-With no suite named it writes docs/survey.md and docs/survey.png. The networks' folder holds cancer, survey, water, mildew,
-pathfinder, diabetes and link, and the other holds letter and spectf.
+Name suites to run only those; a whole run writes docs/survey.md and docs/survey.png. The networks' folder holds cancer,
+survey, water, barley, mildew, pathfinder, diabetes, link and munin, and the other holds letter and spectf.
 """
 
 import copy
@@ -313,8 +313,9 @@ def write(rows: list[Row]) -> None:
     figure.savefig(DOCS / "survey.png", dpi=90)
     head = f"""# Survey of every call
 
-`benchmarks/survey.py` wrote this page, on {gpubn.backends.get("cpu").describe()}. [Performance](performance.md#the-survey)
-has the method. Times are for the backends {" / ".join(BACKENDS)}. The plot leaves out calls under 2 ms.
+`benchmarks/survey.py` wrote this page, on {gpubn.backends.get("cpu").describe()}.
+[Performance](performance.md#the-survey) has the method.
+Times are for the backends {" / ".join(BACKENDS)}. The plot leaves out calls under 2 ms.
 
 ![Each call's speed beside its peer's](survey.png)
 

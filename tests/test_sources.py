@@ -221,3 +221,27 @@ def test_quantiles_of_a_long_stream():
     assert gpubn.Dataset(stream, bins=3).bins == gpubn.Dataset({"x": values}, bins=3).bins
     with pytest.raises(gpubn.LimitError, match="quantiles"):
         gpubn.Dataset(stream, bins=3, memory_limit="5MB")
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["a", "b\0", "b", "é" * 4, "x" * 8, "x" * 9, "x" * 16, "x" * 17, "y" * 23 + "1", "y" * 23 + "2"],
+        ["y" * 24 + "1", "y" * 24 + "2"],
+        ["\x7f" * 31, "a"],
+        [f"label {at}" for at in range(127)],
+        [f"label {at}" for at in range(128)],
+    ],
+)
+def test_long_columns_of_text(labels):
+    values = np.array(labels, object)[np.random.default_rng(0).integers(len(labels), size=30_000)].tolist()
+    column = pa.chunked_array([pa.array(values[:9]), pa.array(values)[9:-1], pa.array([], pa.string()), values[-1:]])
+    states, (codes,) = contents(pa.table({"x": column}))
+    assert [states["x"][code] for code in codes] == values
+
+
+def test_a_bad_byte_far_into_a_file(tmp_path):
+    for rows in (5000, 30_000):
+        (tmp_path / "t.csv").write_bytes(b"sky,n\n" + b"sun,1\n" * rows + b"\xe9t\xe9,2\n")
+        with pytest.raises(gpubn.InputError, match="encoding="):
+            gpubn.Dataset(tmp_path / "t.csv")

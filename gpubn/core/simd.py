@@ -117,6 +117,12 @@ def peek(builder: Any, array: Any, at: Any) -> Any:
     return value if value.type == _WORD else builder.zext(value, _WORD)
 
 
+@_emits(types.int64)
+def peek_word(builder: Any, array: Any, at: Any) -> Any:
+    """The eight bytes from array[at], aligned or not."""
+    return builder.load(_address(builder, array, at, _WORD), align=1, typ=_WORD)
+
+
 @_emits(types.none)
 def poke(builder: Any, array: Any, at: Any, value: Any) -> None:
     """array[at] = value in a 64-bit array, without the test for a negative index."""

@@ -1,5 +1,6 @@
 """Arrow tables, which Polars and Parquet give too. Only a column's distinct labels become Python objects."""
 
+import sys
 from collections.abc import Hashable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +11,10 @@ import pyarrow.parquet
 
 from gpubn.core.budget import Budget
 from gpubn.core.errors import InputError
-from gpubn.data.columns import Column, Kind, from_values, narrowed
+from gpubn.data.columns import Column, Kind, from_values, narrowed, renumbered
+from gpubn.data.strings import few_labels
+
+MANY_ROWS = 20_000  # that repay loading a kernel
 
 
 class ArrowValues(NamedTuple):
@@ -32,6 +36,9 @@ class ArrowValues(NamedTuple):
             raise TypeError
         if pa.types.is_decimal(values.type) or pa.types.is_float16(values.type):
             values = values.cast(pa.string() if pa.types.is_decimal(values.type) else pa.float32()).cast(pa.float64())
+        plain = values.type == pa.string() and not values.null_count and len(values) >= MANY_ROWS
+        if plain and (found := few_labels(values.chunks)):
+            return Column([label.decode() for label in found[0]], found[1], self.kind)
         chunks = values.dictionary_encode().chunks
         if not all(chunk.dictionary.equals(chunks[0].dictionary) for chunk in chunks[1:]):
             kind = pa.dictionary(pa.int32(), _unviewed(chunks[0].dictionary).type)
@@ -64,7 +71,28 @@ def _columns(table: Any, kinds: dict[str, Kind]) -> tuple[list[Hashable], list[A
     return [name for name, _ in pairs], [ArrowValues(values, kinds[name]) for name, values in pairs]
 
 
-def arrow_columns(source: Any) -> tuple[list[Hashable], list[ArrowValues]]:
+class PolarsCategorical(NamedTuple):
+    """Polars would take far longer to export it. Its codes are shared with other columns, so few of them occur."""
+
+    series: Any
+
+    def __len__(self) -> int:
+        return len(self.series)
+
+    def column(self) -> Column:
+        codes = self.series.to_physical()
+        codes = (codes.cast(int).fill_null(-1) if codes.null_count() else codes).to_numpy()
+        rows, own = renumbered(codes, int(codes.max(initial=0)) + 2)
+        return Column(self.series.gather(rows).to_list(), narrowed([own], len(rows)), Kind.CATEGORICAL)
+
+
+def arrow_columns(source: Any) -> tuple[list[Hashable], list[Any]]:
+    polars = sys.modules.get("polars")
+    if polars and isinstance(source, polars.DataFrame) and polars.Categorical in source.dtypes:
+        return source.columns, [
+            PolarsCategorical(own) if own.dtype == polars.Categorical else arrow_columns(own.to_frame())[1][0]
+            for own in source
+        ]
     try:
         table = source if isinstance(source, pa.Table) else pa.table(source)
     except pa.ArrowException:

@@ -52,12 +52,12 @@ class Column:
         if xp := device_namespace(codes):
             return to_host(xp.bincount(codes.astype(np.int32), minlength=len(self.labels) + 1)) > 0
         if self.kind == Kind.DECLARED:
-            return np.append(np.ones(len(self.labels), bool), codes.min(initial=0) < 0)
+            return np.array([*[True] * len(self.labels), codes.min(initial=0) < 0])
         return _mark(np.require(codes, requirements=["C", "W"]), len(self.labels) + 1)
 
     def recode(self, new_codes: Ints, out: Ints) -> None:
         """Write new_codes[code] for each row of a column on the host. -1 wraps round to the blank code."""
-        if new_codes[-1] == -1 and (new_codes[:-1] == np.arange(len(self.labels))).all():
+        if new_codes.tolist() == [*range(len(self.labels)), -1]:
             np.copyto(out, self.codes, casting="unsafe")
         else:
             _look_up(np.require(self.codes, requirements=["C", "W"]), new_codes.astype(out.dtype), out)
@@ -91,6 +91,17 @@ def _look_up(codes: Ints, table: Ints, out: Ints) -> None:
         packed |= np.int64(table[code]) << 8 * code + 8
     for row in range(len(codes)):
         out[row] = packed >> 8 * codes[row] + 8
+
+
+@kernel
+def renumbered(codes: Ints, count: int) -> tuple[Ints, Ints]:
+    """The first row of each code that occurs, and each row's code among those. There are `count` codes, from -1."""
+    new, rows, own, found = np.full(count, -1, np.int32), np.empty(count, np.int64), np.empty(len(codes), np.int32), 0
+    for row in range(len(codes)):
+        if new[codes[row]] < 0:
+            new[codes[row]], rows[found], found = found, row, found + 1
+        own[row] = new[codes[row]]
+    return rows[:found], own
 
 
 def narrowed(pieces: list[Ints], labels: int) -> Ints:

@@ -108,7 +108,8 @@ def _numbered(batch: _Batch, schema: Schema, weights: Weights, budget: Budget) -
     def number(at: int) -> Array:
         column = columns[at]
         new = match(schema, at, column.labels, column.kind)
-        if (unknown := new == UNKNOWN).any():
+        if UNKNOWN in new.tolist():
+            unknown = new == UNKNOWN
             if len(held := np.flatnonzero(unknown & replace(column, kind=Kind.PLAIN).used(rows))):
                 raise unknown_error(schema, at, [column.labels[place] for place in held.tolist()])
             new[unknown] = -1

@@ -51,12 +51,12 @@ def row_codes(schema: Schema, data: Any, strict: bool, budget: Budget, ignored: 
                 new = match(schema, at, column.labels, column.kind)
                 if (
                     strict
-                    and (new == UNKNOWN).any()
+                    and UNKNOWN in new.tolist()
                     and len(held := np.flatnonzero((new == UNKNOWN) & column.used(None)))
                 ):
                     advice = "; declare the state before fitting, or pass unknown='blank'"
                     raise unknown_error(schema, at, [column.labels[place] for place in held.tolist()], advice)
-                column.recode(new.clip(BLANK), codes[at].view(f"u{codes.itemsize}"))
+                column.recode(np.maximum(new, BLANK), codes[at].view(f"u{codes.itemsize}"))
         found.append(codes)
     if not found:
         raise InputError("the data has no table")

@@ -18,16 +18,14 @@ BLANK, UNKNOWN = -1, -2
 def match(schema: Schema, column: int, labels: list[Any], kind: Kind) -> Ints:
     """The code of each label, BLANK or UNKNOWN; and one more entry, for a cell with no label at all."""
     states, edges = schema.states[column], schema.edges.get(schema.names[column])
+    blank = states.index(BLANK_STATE) if BLANK_STATE in states else BLANK
     if tuple(labels) == states:
-        codes = np.arange(len(labels))
-    elif edges:
+        return np.array([*range(len(labels)), blank])
+    if edges:
         codes = _match_bins(labels, states, edges, markers(schema.missing, kind == Kind.TYPED))
     else:
         codes = match_states(labels, states, markers(schema.missing, kind == Kind.TYPED), schema.case == "merge")
-    codes = np.append(codes, BLANK)
-    if BLANK_STATE in states:
-        codes[codes == BLANK] = states.index(BLANK_STATE)
-    return codes
+    return np.append(np.where(codes == BLANK, blank, codes), blank)
 
 
 def match_states(labels: list[Any], states: Sequence[Hashable], marked: Any, any_case: bool) -> Ints:

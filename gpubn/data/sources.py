@@ -147,8 +147,6 @@ def _file(path: Path, encoding: str | None, sheet: str | None, budget: Budget) -
     if suffix in SHEETS:
         found: Iterable[Any] = [read_sheet(path, sheet)]
     else:
-        found = (
-            read_parquet(path, cells, budget) if suffix in PARQUET else read_csv(path, encoding, cells, budget.threads)
-        )
+        found = read_parquet(path, cells, budget) if suffix in PARQUET else read_csv(path, encoding, cells, budget)
     for names, columns in found:
         yield RawTable.of(names, columns, origin=str(path))

@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.csv
 
+from gpubn.core.budget import Budget
 from gpubn.core.errors import InputError
 from gpubn.core.files import PathLike, is_gzip, local, reading
 from gpubn.data.arrow import ArrowValues
@@ -80,12 +81,10 @@ def _read_rows(
                     encoding="utf8" if encoding == "utf-8-sig" else encoding,
                 ),
                 pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string()))),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
             )
             yield from [found] if whole else map(pa.table, found)
     except pa.ArrowInvalid as error:
-        if "UTF8" in str(error):
-            raise UnicodeError from None
         if not ragged:
             raise InputError(f"{path} is not a regular table: {error}") from None
         row = ragged[0]
@@ -119,7 +118,7 @@ def _column(path: PathLike, name: str, values: Any, separator: str, width: int) 
 
 
 def read_csv(
-    path: PathLike, encoding: str | None, cells: int, threads: int
+    path: PathLike, encoding: str | None, cells: int, budget: Budget
 ) -> Iterator[tuple[list[Hashable], list[Column]]]:
     try:
         encoding = "utf-8-sig" if encoding is None or codecs.lookup(encoding).name == "utf-8" else encoding
@@ -135,11 +134,15 @@ def read_csv(
             raise InputError(f"{path} is not a regular table: {error}") from None
         if header.end == len(lines) and not file.read(1):
             raise InputError(f"{path} has a header but no rows")
-        for number, table in enumerate(_read_rows(path, encoding, separator, header, cells, threads)):
-            pairs = zip(header.fields, table.columns, strict=True)
-            names, columns = without_padding(
-                path, header.fields, [_column(path, *pair, separator, len(header.fields)) for pair in pairs]
+        for number, table in enumerate(_read_rows(path, encoding, separator, header, cells, budget.threads)):
+            pairs, seconds = (
+                [*zip(header.fields, table.columns, strict=True)],
+                3e-9 * table.num_rows * table.num_columns,
             )
+            columns = budget.map(
+                lambda pair: _column(path, pair[0], pair[1], separator, len(header.fields)), pairs, seconds
+            )
+            names, columns = without_padding(path, header.fields, columns)
             if not number:
                 check_header(path, names, columns)
             yield [*map(_unescaped, names)], columns

@@ -18,7 +18,9 @@ from gpubn.network.net import Net
 
 def state_index(schema: Schema, variables: Sequence[int], most: int | None = None) -> pd.Index:
     """The first `most` configurations of some variables, or all, the last moving fastest."""
-    levels = [_states(schema.states[v], *map(type, schema.states[v])).rename(schema.names[v]) for v in variables]
+    levels = [
+        _index(repr((schema.names[v], schema.states[v])), schema.names[v], schema.states[v]).view() for v in variables
+    ]
     if len(levels) < 2:
         return (levels[0] if most is None else levels[0][:most]) if levels else pd.RangeIndex(1)
     sizes = [*map(len, levels)]
@@ -27,10 +29,19 @@ def state_index(schema: Schema, variables: Sequence[int], most: int | None = Non
     return pd.MultiIndex(levels, codes, names=[level.name for level in levels], verify_integrity=False)
 
 
-@lru_cache(maxsize=4096)
-def _states(states: tuple[Hashable, ...], *types: type) -> pd.Index:
-    """The types are part of the key, since True equals 1."""
-    return pd.Index(list(states), tupleize_cols=False)
+@lru_cache(maxsize=1 << 14)
+def _index(spelling: str, name: Hashable, states: tuple[Hashable, ...]) -> pd.Index:
+    """The spelling is part of the key, since True equals 1."""
+    return _categories(repr(states), states).categories.rename(name)
+
+
+@lru_cache(maxsize=1 << 14)
+def _categories(spelling: str, states: tuple[Hashable, ...]) -> pd.CategoricalDtype:
+    return pd.CategoricalDtype(pd.Index(list(states), tupleize_cols=False))
+
+
+def categorical(states: tuple[Hashable, ...], codes: Ints) -> pd.Categorical:
+    return pd.Categorical.from_codes(codes, dtype=_categories(repr(states), states), validate=False)
 
 
 def as_table(values: Any, schema: Schema, family: Ints, what: str, spread: bool = False) -> Floats:

@@ -20,7 +20,7 @@ from gpubn.data.evidence import assignment_codes, row_codes
 from gpubn.data.options import Options
 from gpubn.graph.dags import as_dag, digraph
 from gpubn.network import predicting
-from gpubn.network.by_hand import parse_tables, state_index
+from gpubn.network.by_hand import categorical, parse_tables, state_index
 from gpubn.network.fitting import Fitted, updated
 from gpubn.network.inference.engine import Engine
 from gpubn.network.net import MOST_ENTRIES, Net, Structure, parents_first
@@ -239,9 +239,7 @@ class BayesianNetwork:
         known = self._evidence(evidence)
         steps = self._engine.steps(known) if (known >= 0).any() else []
         codes = self._draw(whole_number(n, "n", 0), known, steps, seed, Budget.of(threads))
-        columns = {
-            name: predicting.categorical(self.schema, at, codes[at]) for at, name in enumerate(self.schema.names)
-        }
+        columns = {name: categorical(self.schema.states[at], codes[at]) for at, name in enumerate(self.schema.names)}
         return pd.DataFrame(columns, copy=False)
 
     def _draw(self, n: int, known: Ints, steps: list[Step], seed: int | None, budget: Budget) -> Ints:

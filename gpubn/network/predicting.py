@@ -11,16 +11,12 @@ from gpubn.core.budget import Budget
 from gpubn.core.errors import InputError, listed, one_of
 from gpubn.core.schema import Schema
 from gpubn.data.evidence import row_codes
-from gpubn.network.by_hand import state_index
+from gpubn.network.by_hand import categorical, state_index
 from gpubn.network.inference.engine import Engine
 
 
 def raises(option: str, name: str) -> bool:
     return one_of({"raise": True, "blank": False}, option, f"value of {name}")
-
-
-def categorical(schema: Schema, variable: int, codes: Ints) -> pd.Categorical:
-    return pd.Categorical.from_codes(codes, state_index(schema, [variable]).rename(None), validate=False)
 
 
 def _index(data: Any, n_rows: int) -> pd.Index:
@@ -75,7 +71,7 @@ def predict(schema: Schema, engine: Engine, data: Any, unknown: str, impossible:
     columns = dict(data.items()) if named else {}
     for variable, name in enumerate(schema.names):
         if name not in columns or wanted[variable]:
-            states = pd.Series(categorical(schema, variable, filled[variable]), index)
+            states = pd.Series(categorical(schema.states[variable], filled[variable]), index)
             measured = (
                 name in columns and name in schema.edges
             )  # the values that were observed say more than their bins

@@ -70,20 +70,11 @@ class _Build(Transformer):  # type: ignore[type-arg]
         return Variable(line, Written(names[0], states, notes[0] if notes else None))
 
     def probability(self, parts: list[Any]) -> Block:
-        line, family, entries = parts[0].line, [name for part in parts if isinstance(part, list) for name in part], []
+        line, family = parts[0].line, [name for part in parts if isinstance(part, list) for name in part]
         if not family:
             raise InputError(f"line {line}: a table needs the name of its variable")
-        for part in parts:
-            if isinstance(part, _Entry):
-                entries.append(part)
-            elif isinstance(part, Token) and part.type == "ROWS":
-                at = part.line or line
-                for row in part.replace(",", " ").split(";")[:-1]:
-                    space, _, rest = row.partition("(")
-                    given, _, values = rest.partition(")")
-                    entries.append(_Entry(at + space.count("\n"), tuple(given.split()), values.split()))
-                    at += row.count("\n")
-        return Block(line, family[0], family[1:], partial(_fill, line, family, entries))
+        given = [part for part in parts if isinstance(part, _Entry) or getattr(part, "type", "") == "ROWS"]
+        return Block(line, family[0], family[1:], partial(_fill, line, family, given))
 
     def row(self, parts: list[Any]) -> _Entry:
         return _Entry(parts[1].line, tuple(parts[0]), _words(" ".join(parts[1:])))
@@ -95,10 +86,39 @@ class _Build(Transformer):  # type: ignore[type-arg]
         return _Entry(parts[0].line, "default", _words(" ".join(parts)))
 
 
-def _fill(line: int, family: list[str], entries: list[_Entry], table: Floats, states: list[list[str]]) -> None:
+def _rows(token: Token) -> Iterator[_Entry]:
+    line = token.line or 0
+    for row in token.replace(",", " ").split(";")[:-1]:
+        space, _, rest = row.partition("(")
+        given, _, values = rest.partition(")")
+        yield _Entry(line + space.count("\n"), tuple(given.split()), values.split())
+        line += row.count("\n")
+
+
+def _fill_at_once(rows: str, lines: Floats, codes: list[dict[str, int]]) -> bool:
+    """The usual case, of all rows and nothing wrong, by columns."""
+    words, given = rows.replace(",", " ").replace("(", " ").replace(")", " ) ").replace(";", " ; ").split(), len(codes)
+    step, places = given + lines.shape[1] + 2, np.zeros(len(lines), np.int64)
+    if len(words) != step * len(lines) or {*words[given::step]} != {")"} or {*words[step - 1 :: step]} != {";"}:
+        return False
+    try:
+        for at, code_of in enumerate(codes):
+            places[:] = places * len(code_of) + [*map(code_of.__getitem__, words[at::step])]
+        lines[places] = np.array([words[at::step] for at in range(given + 1, step - 1)], np.float64).T
+    except (KeyError, ValueError):
+        return False
+    return len(set(places.tolist())) == len(lines)
+
+
+def _fill(line: int, family: list[str], parts: list[Any], table: Floats, states: list[list[str]]) -> None:
     lines, child = table.reshape(-1, width := table.shape[-1]), family[0]
     codes, rows = [dict(zip(own, range(len(own)), strict=True)) for own in states[:-1]], dict[int, _Entry]()
-    covered = False
+    if len(parts) == 1 and isinstance(parts[0], Token) and _fill_at_once(parts[0], lines, codes):
+        return
+    entries, covered = (
+        [entry for part in parts for entry in (_rows(part) if isinstance(part, Token) else [part])],
+        False,
+    )
     for entry in entries:
         if isinstance(entry.given, str):
             found = numbers(

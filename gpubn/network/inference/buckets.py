@@ -99,5 +99,6 @@ def _check(entries: float) -> None:
         room = min(12 * MOST_ENTRIES, Budget.of().memory)
         raise LimitError(
             f"the network is too wide for exact inference, which needs {entries:.3g} entries or more "
-            f"({show_bytes(12 * entries)}) where the limit is {show_bytes(room)}; query() and marginals() can take samples= instead"
+            f"({show_bytes(12 * entries)}) where the limit is {show_bytes(room)}; "
+            "query() and marginals() can take samples= instead"
         )
