@@ -5,7 +5,9 @@ import csv
 import re
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -55,6 +57,12 @@ def _layout(path: PathLike, lines: list[str]) -> tuple[str, Record]:
     return separator, find_header(records)
 
 
+def _may_have_quotes(file: Path) -> bool:
+    """Without any, each line is a row, and Arrow can share out the file without reading it first."""
+    with file.open("rb", buffering=0) as content:
+        return is_gzip(file) or any(b'"' in block for block in iter(partial(content.read, 1 << 18), b""))
+
+
 def _read_rows(
     path: PathLike, encoding: str, separator: str, header: Record, cells: int, threads: int
 ) -> Iterator[Any]:
@@ -80,7 +88,11 @@ def _read_rows(
                     column_names=names,
                     encoding="utf8" if encoding == "utf-8-sig" else encoding,
                 ),
-                pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged),
+                pyarrow.csv.ParseOptions(
+                    delimiter=separator,
+                    newlines_in_values=not whole or _may_have_quotes(file),
+                    invalid_row_handler=on_ragged,
+                ),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
             )
             yield from [found] if whole else map(pa.table, found)
