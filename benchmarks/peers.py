@@ -113,7 +113,7 @@ def pyagrum_save(inputs: Any) -> Job:
     import pyagrum
 
     network = pyagrum.loadBN(path := str(inputs["network"]))
-    return lambda: pyagrum.saveBN(network, path)
+    return lambda: pyagrum.saveBN(network, path, allowModificationWhenSaving=True)
 
 
 def _propagation(network: Any) -> Any:

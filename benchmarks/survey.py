@@ -11,6 +11,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -250,7 +251,6 @@ def others(options: Any) -> Iterator[Row]:
 
 
 def growth(options: Any) -> Iterator[Row]:
-    """The peer is the same call on a tenth of the input, so a ratio under 0.083 would mean more than twelvefold."""
     model = network(options, "mildew")
     frame, small = model.sample(1_000_000, seed=0), network(options, "survey").sample(500, seed=0)
     jobs: dict[str, Callable[[int], Any]] = {
@@ -260,8 +260,19 @@ def growth(options: Any) -> Iterator[Row]:
         "`learn_many`, tables": lambda n: gpubn.learn_many([small] * 200 * n, threads=1),
         "`query`, queries": lambda n: [model.query(model.names[at % 35]) for at in range(35 * n)],
     }
+
+    def peak(job: Callable[[], Any]) -> int:
+        tracemalloc.start()
+        job()
+        return (tracemalloc.get_traced_memory()[1], tracemalloc.stop())[0]
+
     for call, job in jobs.items():
-        yield Row(call, "ten times the input", [seconds(partial(job, 10))], "a tenth", seconds(partial(job, 1)))
+        times, sizes = ([measure(partial(job, n)) for n in (1, 10)] for measure in (seconds, peak))
+        yield Row(
+            call,
+            f"tenfold: {times[1] / times[0]:.1f} times the time, {sizes[1] / sizes[0]:.1f} times the memory",
+            times[1:],
+        )
 
 
 def commands(options: Any) -> Iterator[Row]:

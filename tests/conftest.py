@@ -61,6 +61,8 @@ def run(monkeypatch, capsys):
     """Runs the command, and gives its exit code, output and errors."""
     from gpubn.cli import main
 
+    monkeypatch.setattr("gpubn.cli.output.PATIENCE", 1e9)
+
     def command(*arguments):
         monkeypatch.setattr(sys, "argv", ["gpubn", *map(str, arguments)])
         with pytest.raises(SystemExit) as ending:

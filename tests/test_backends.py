@@ -65,7 +65,7 @@ def test_a_broken_automatic_choice_falls_back(monkeypatch, fault):
     choice._verified.cache_clear()
     assert gpubn.backend == "jax"
     with pytest.warns(UserWarning, match="the jax backend failed .* using cpu"):
-        assert gpubn.learn(FRAME).backend == gpubn.backend == "cpu"
+        assert gpubn.learn(naive.table(0, 50, [2] * 17), max_parents=1).backend == gpubn.backend == "cpu"
 
 
 def test_jax_does_not_compile_for_each_batch_shape():
@@ -118,3 +118,27 @@ class TestEmulatedDevice:
         monkeypatch.setattr("cupy.zeros", sys.modules["cupy"].empty)
         with pytest.raises(gpubn.LimitError, match="GPU's memory"):
             gpubn.learn(FRAME, backend=backend)
+
+    @pytest.mark.parametrize("backend", ["cupy"], indirect=True)
+    def test_a_device_with_less_room_than_it_says_gets_smaller_slabs(self, monkeypatch, backend):
+        import cupy
+
+        frame, refused = naive.table(0, 2000, [50] * 5), []
+        families = [(child, [name for name in frame if name != child]) for child in frame] * 20
+        monkeypatch.setattr(cupy.gpu, "free_bytes", 20_000_000)
+
+        def zeros(shape, dtype, allocate=cupy.zeros):
+            if np.prod(shape) > 40_000:
+                refused.append(shape)
+                raise cupy.cuda.memory.OutOfMemoryError
+            return allocate(shape, dtype)
+
+        monkeypatch.setattr(cupy, "zeros", zeros)
+        found = gpubn.local_scores(iter([frame]), iter(families), backend=backend)
+        assert refused and found.tolist() == pytest.approx(gpubn.local_scores(frame, families, backend="cpu").tolist())
+
+    @pytest.mark.parametrize("backend", ["cupy"], indirect=True)
+    def test_left_to_choose_it_keeps_small_tables_on_the_cpu(self, monkeypatch, backend):
+        monkeypatch.setattr(choice, "_candidates", ["cupy", "cpu"])
+        frames = naive.table(0, 50, [2] * 16), naive.table(0, 50, [2] * 17)
+        assert [gpubn.learn(frame, max_parents=1).backend for frame in frames] == ["cpu", "cupy"]

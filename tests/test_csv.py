@@ -76,6 +76,7 @@ def test_weights_and_states_in_a_file(tmp_path):
         ("name,\nx,1\ny,2\nz,1\n", "column 2 .* has no name"),
         ("a,b,,\n1,2,3,4\n5,6,7,8\n5,6,7,9\n", "column 3 .* has no name"),
         ("Title,2020\nwet,sky\n" + "x,y\nu,v\n" * 9, "'wet', 'sky', is like no other"),
+        ("a,n\n" + "x,1\ny,2\n" * 9 + "Total,27\n", "ends with a row named 'Total'"),
         ("a b\n1 2\n1 3\n", "spaces"),
         ("wet,sky\nx,y\nwet,sky\nx,y\n", "missing or repeated"),
         ("0,1,0\n1,1,0\n0,0,0\n", "header is missing"),

@@ -104,17 +104,16 @@ class Rows(ABC):
         """
 
     @abstractmethod
-    def sum_rows(self, sets: Ints, priors: Floats, cell: Cell, budget: Budget) -> Ints:
-        """Each set's sum of `cell`, from the cells that occur. A row of `sets` is columns, padded in front with -1."""
+    def sum_rows(self, sets: Ints, priors: Floats, cell: Cell, budget: Budget, pooled: bool = False) -> Ints:
+        """A row with each set's sum of `cell`, from the cells that occur. `sets` are as for `tables`.
 
-    def sum_families(self, sets: Ints, priors: Floats, cell: Cell, budget: Budget) -> tuple[Ints, Ints]:
-        """`sum_rows`, and the same for each table summed over its last column."""
-        return self.sum_rows(sets, priors, cell, budget), self.sum_rows(*self.table.pooled(sets, priors), cell, budget)
+        If `pooled`, a second row has the same for each table summed over its last column.
+        """
 
     def sum_extensions(
         self, families: Ints, starts: Ints, others: Ints, priors: Floats, cell: Cell, sums: Ints, budget: Budget
     ) -> Flags:
-        """Fill in `sum_families` of each family with each of its run of `others` as one more parent.
+        """Fill in the pooled `sum_rows` of each family with each of its run of `others` as one more parent.
 
         Returns the families that it did, which are those for which there is a quicker way than set by set.
         """

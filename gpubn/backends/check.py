@@ -4,7 +4,7 @@ from math import comb
 
 import numpy as np
 
-from gpubn.backends.base import Backend, Cell, Supports, Term
+from gpubn.backends.base import Backend, Cell, Layouts, Supports, Term
 from gpubn.backends.table import Table
 from gpubn.core.budget import Budget
 from gpubn.core.subsets import subsets
@@ -30,9 +30,12 @@ def check(backend: Backend) -> None:
         smaller = backend.join([backend.upload(np.array([700])), rows.supports(1, 0, items, budget)], [1, items])
         supports = Supports(smaller, np.array([0, 1]), rows.supports(2, 0, items, budget), 0)
         sums = rows.sum_supports(backend.upload(members.T.copy()), backend.upload(priors), supports, cell, budget)
-        found = [backend.download(sums, comb(5, 2)), rows.sum_rows(sets, priors, cell, budget)]
-        same_counts = np.array_equal(
-            backend.download(rows.tables(sets, starts, budget), starts[-1]), np.concatenate(tables)
-        )
+        found = [backend.download(sums, comb(5, 2)), rows.sum_rows(sets, priors, cell, budget)[0]]
+        flat, ends = rows.tables(sets, starts, budget), arity[sets].T
+        same_counts = np.array_equal(backend.download(flat, starts[-1]), np.concatenate(tables))
+        layouts = Layouts(starts[:-1], np.diff(starts), ends[1], ends[0], np.ones_like(ends[1]), ends[1])
+        g = backend.dependences(flat, layouts, pearson=False)[0]
+    singles = np.array([(counts * np.log(counts)).sum() for counts in map(np.bincount, codes)])
+    same_counts &= np.allclose(g, 2 * (expected - singles[sets].sum(axis=1) + 700 * np.log(700)), rtol=0, atol=1e-8)
     if not same_counts or not np.allclose(np.array(found) / cell.scale, expected, rtol=1e-12, atol=0):
         raise ArithmeticError("its counts differ from the CPU's")

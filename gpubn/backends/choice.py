@@ -90,8 +90,11 @@ def examine(name: str) -> tuple[bool, str]:
         return False, _reason(error)
 
 
-def get(name: str | None = None) -> "Backend":
-    """The backend asked for, or an error. Left to choose, the first that gives the CPU's answers."""
+def get(name: str | None = None, small: bool = False) -> "Backend":
+    """The backend asked for, or an error. Left to choose, the first that gives the CPU's answers.
+
+    A `small` job would be over on the CPU before a device had been sent it.
+    """
     global _candidates
     name = _requested if name is None else name
     if name is not None:
@@ -100,7 +103,7 @@ def get(name: str | None = None) -> "Backend":
             return _start(name.lower())
         except Exception as error:
             raise InputError(f"the {name} backend cannot run: {_reason(error)}") from error
-    while (choice := current()) != "cpu":
+    while not small and (choice := current()) != "cpu":
         try:
             return _verified(choice)
         except Exception as error:

@@ -72,7 +72,9 @@ class CpuCosts(Costs):
 
     def extensions(self, table: Table, cells: Any) -> Any:
         """Seconds for a table extended by every variable at once."""
-        return 3e-5 + table.total * (9e-10 + 5e-12 * (table.items.count + 32)) + 1e-9 * cells * table.items.count
+        tallies = cells * table.items.count
+        by_row = table.total * (9e-10 + 5e-12 * (table.items.count + 32))
+        return 3e-5 + by_row + 1e-9 * tallies * (1 + 7 * (tallies > 60_000))  # past that they overflow the cache
 
     def histograms(self, table: Table, cells: Floats) -> Floats:
         return np.minimum(super().histograms(table, cells), self.from_planes(table, cells))

@@ -16,7 +16,7 @@ from gpubn.backends.staircase import Staircase, staircase
 from gpubn.backends.table import Table
 from gpubn.core.arrays import Array, Floats, Ints, power_of_two, spans
 from gpubn.core.budget import Budget
-from gpubn.core.errors import LimitError
+from gpubn.core.errors import DeviceFull
 from gpubn.core.subsets import binomials
 
 SHARED_BYTES = 48 << 10  # what a block may have on any GPU without asking
@@ -111,7 +111,7 @@ class CupyBackend(Backend):
         try:
             yield
         except cp.cuda.memory.OutOfMemoryError as error:
-            raise LimitError(f"the GPU's memory ran out ({error}); lower memory_limit or use backend='cpu'") from None
+            raise DeviceFull(f"the GPU's memory ran out ({error}); lower memory_limit or use backend='cpu'") from None
 
 
 class CupySweep(Sweep):
@@ -245,7 +245,11 @@ class CupyRows(Rows):
             *(supports.smaller, cp.asarray(supports.starts), supports.block, i64(supports.first_rank)),
         )
 
-    def sum_rows(self, sets: Ints, priors: Floats, cell: Cell, budget: Budget) -> Ints:
+    def sum_rows(self, sets: Ints, priors: Floats, cell: Cell, budget: Budget, pooled: bool = False) -> Ints:
+        batches = [(sets, priors), self.table.pooled(sets, priors)] if pooled else [(sets, priors)]
+        return np.stack([self._sum(*batch, cell, budget) for batch in batches])
+
+    def _sum(self, sets: Ints, priors: Floats, cell: Cell, budget: Budget) -> Ints:
         table, cells = self.table, self.table.cells(sets)
         dense, sums = cells * self._count_bytes <= SHARED_BYTES, np.empty(len(sets), i64)
         seconds = self._backend.costs.histograms(table, cells)

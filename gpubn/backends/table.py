@@ -89,6 +89,10 @@ class Table:
         share = tally[start[columns[position]] + state] / self._sample.shape[1]
         return Items(columns, first, columns[position], state, share, commonest)
 
+    @cached_property
+    def _padded_arity(self) -> Floats:
+        return np.append(self.arity, 1.0)
+
     def of_columns(self, columns: Ints) -> "Table":
         return replace(self, codes=self.codes[columns], arity=self.arity[columns], name_rank=self.name_rank[columns])
 
@@ -100,7 +104,11 @@ class Table:
         """The same tables summed over their last column: the sets without it, and the priors of their cells."""
         return np.pad(sets[:, :-1], ((0, 0), (1, 0)), constant_values=-1), priors * self.arity[sets[:, -1]]
 
+    def pools(self, sets: Ints, pooled: bool) -> Ints:
+        """For each row of sums that `Rows.sum_rows` gives, how many cells of each table are added up first."""
+        return np.stack([np.ones(len(sets), np.int64), self.arity[sets[:, -1]]][: 1 + pooled])
+
     def cells(self, sets: Ints) -> Floats:
         """The size of each set's table, as a float since it may be vast. Sets are rows, padded with -1."""
         with np.errstate(over="ignore"):
-            return np.append(self.arity, 1.0).take(sets.T).prod(axis=0)
+            return self._padded_arity.take(sets.T).prod(axis=0)

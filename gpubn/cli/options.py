@@ -13,6 +13,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import gpubn
+from gpubn.cli.output import explain_compiling
 from gpubn.core.errors import InputError, listed
 from gpubn.core.files import reading
 
@@ -34,7 +35,8 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
         made = {
             name: kind(**{each.name: options.pop(each.name) for each in fields(kind)}) for name, kind in groups.items()
         }
-        command(**made, **options)
+        with explain_compiling():
+            command(**made, **options)
 
     spread = (
         inspect.signature(groups[name]).parameters.values() if name in groups else [each]

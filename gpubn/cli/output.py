@@ -4,7 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -15,6 +15,9 @@ from gpubn.core.result import Result
 
 if TYPE_CHECKING:
     import pandas as pd
+
+PATIENCE = 2  # seconds
+COMPILING = "gpubn: compiling its kernels, which only a first run has to do"
 
 
 def facts(result: Result) -> dict[str, Any]:
@@ -69,5 +72,21 @@ def progress_bar() -> Iterator[Progress | None]:
 
     columns = progress.SpinnerColumn(), "{task.description}", progress.BarColumn(), progress.TimeElapsedColumn()
     with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Starting (a first run compiles its kernels)", total=1.0001)  # a full bar stops the clock
+        task = bar.add_task("Starting", total=1.0001)  # a full bar stops the clock
         yield lambda stage, done: bar.update(task, description=stage, completed=done)
+
+
+def explain_compiling() -> AbstractContextManager[object]:
+    """Once compiling has taken long enough to wonder at, say so."""
+    from numba.core import event
+
+    class Notice(event.TimingListener):
+        told = False
+
+        def on_start(self, started: Any) -> None:
+            if not self.told and self.done and self.duration > PATIENCE:
+                print(COMPILING, file=sys.stderr, flush=True)
+                self.told = True
+            super().on_start(started)
+
+    return event.install_listener("numba:compiler_lock", Notice())

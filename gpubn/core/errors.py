@@ -15,6 +15,10 @@ class LimitError(RuntimeError):
     """The work is beyond a limit. The message gives the estimate and what to try."""
 
 
+class DeviceFull(LimitError):
+    """A GPU ran out of memory."""
+
+
 def listed(items: Iterable[object], most: int = 20) -> str:
     """Items for a message, quoted and on one line."""
     shown = [repr(item) for item in items]

@@ -77,14 +77,14 @@ class Counter:
 
     def sums(self, sets: Ints, priors: Floats, cell: Cell) -> Ints:
         """Each set's sum of `cell`. A row of `sets` is columns, padded in front with -1."""
-        parts = [self.rows.sum_rows(sets[at], priors[at], cell, self.budget) for at in self._batches(sets)]
+        parts = [self.rows.sum_rows(sets[at], priors[at], cell, self.budget)[0] for at in self._batches(sets)]
         return np.concatenate([np.zeros(0, np.int64), *parts])
 
     def empty_sums(self, priors: Floats, cell: Cell) -> Ints:
         """The empty set's sum under each prior. One row with the whole count stands for the table."""
         one = np.ones(1, np.int64)
         rows = self.backend.load(Table(np.zeros((1, 1), np.uint8), one * self.table.total, one, one))
-        return rows.sum_rows(np.zeros((len(priors), 1), np.int32), priors, cell, self.budget)
+        return rows.sum_rows(np.zeros((len(priors), 1), np.int32), priors, cell, self.budget)[0]
 
     def family_sums(self, sets: Ints, priors: Floats, cell: Cell) -> Ints:
         """Two rows: `sums`, and the same for each table summed over its last column."""
@@ -98,7 +98,7 @@ class Counter:
         self.prepare(Plan(False, float(costs.histograms(table, cells[~shared]).sum())))
         rest = np.flatnonzero(~shared)
         for part in (rest[at] for at in self._batches(sets[rest])):
-            sums[:, part] = self.rows.sum_families(sets[part], priors[part], cell, self.budget)
+            sums[:, part] = self.rows.sum_rows(sets[part], priors[part], cell, self.budget, pooled=True)
         return sums
 
     def extension_sums(self, families: Ints, family: Ints, other: Ints, priors: Floats, cell: Cell) -> Ints:
@@ -192,8 +192,9 @@ def counting(data: Any, backend: str | None, budget: Budget, blanks: bool = Fals
 
     `blanks` says whether the caller can handle missing cells.
     """
-    chosen = backends.get(backend)
+    backends.get(backend, small=True)  # a bad name need not wait for the data
     dataset = Dataset.of(data, budget)
+    chosen = backends.get(backend, dataset.is_small)
     if dataset.blanks and not blanks:
         raise InputError(
             f"this call needs whole rows, but there are missing cells in {listed(dataset.blanks, 100)}; "

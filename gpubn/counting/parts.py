@@ -118,16 +118,9 @@ class PartRows(Rows):
     def rebuild_tables(self, members: Ints, starts: Ints, supports: Supports) -> Array:
         return self._summer.rebuild_tables(members, starts, supports)
 
-    def sum_rows(self, sets: Ints, priors: Floats, cell: Cell, budget: Budget) -> Ints:
-        return self._sum(sets, priors, np.ones((1, len(sets)), np.int64), cell, budget)[0]
-
-    def sum_families(self, sets: Ints, priors: Floats, cell: Cell, budget: Budget) -> tuple[Ints, Ints]:
-        last = self.table.arity[sets[:, -1]]
-        whole, pooled = self._sum(sets, priors, np.stack([np.ones_like(last), last]), cell, budget)
-        return whole, pooled
-
-    def _sum(self, sets: Ints, priors: Floats, pools: Ints, cell: Cell, budget: Budget) -> Ints:
-        """A row of sums for each row of `pools`, in as few passes as memory allows."""
+    def sum_rows(self, sets: Ints, priors: Floats, cell: Cell, budget: Budget, pooled: bool = False) -> Ints:
+        """In as few passes as memory allows."""
+        pools = self.table.pools(sets, pooled)
         cells, sums, room = (
             self.table.cells(sets),
             np.empty_like(pools),
@@ -146,8 +139,7 @@ class PartRows(Rows):
                 self._host.sum_tables(flat, starts, pool[part], priors[part], cell, budget) for pool in pools
             ]
         for rows, own, which in self.occurring(sets[rest], budget):
-            found = rows.sum_families(own, priors[rest[which]], cell, budget)
-            sums[:, rest[which]] = found[: len(pools)]
+            sums[:, rest[which]] = rows.sum_rows(own, priors[rest[which]], cell, budget, pooled)
         return sums
 
     def occurring(self, sets: Ints, budget: Budget) -> Iterator[tuple[Rows, Ints, slice]]:

@@ -61,7 +61,7 @@ def stacked_sums(requests: Sequence[Request], backend: Backend, budget: Budget) 
         sums = np.empty(len(sets), np.int64)
         sums[filled] = backend.load(Table(wide, None, arity, np.arange(len(arity)))).sum_rows(
             sets[filled], priors[filled], cell, budget
-        )
+        )[0]
         padding = np.repeat(spare, lengths)
         sums[~filled] = single_cells(rows - padding[~filled], priors[~filled], cell)
         sums[filled] -= single_cells(padding[filled], priors[filled], cell)

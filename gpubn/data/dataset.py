@@ -13,9 +13,11 @@ from gpubn.core.errors import InputError, listed
 from gpubn.core.schema import Schema
 from gpubn.data.encoding import Part, encode
 from gpubn.data.options import Options
-from gpubn.data.parts import Parts
+from gpubn.data.parts import LocalParts, Parts
 from gpubn.data.sources import tables
 from gpubn.data.weights import Weights, check_length, checked_weights
+
+SMALL_COLUMNS, SMALL_CELLS = 16, 300_000
 
 
 class Dataset:
@@ -112,6 +114,14 @@ class Dataset:
     @property
     def n_rows(self) -> int:
         return int(self.starts[-1])
+
+    @property
+    def is_small(self) -> bool:
+        """Whether it is on the host, with too few cells and columns for any work on it to repay a device."""
+        on_host = isinstance(self.parts, LocalParts) and isinstance(self.parts[0].codes, np.ndarray)
+        return (
+            on_host and len(self.schema.names) <= SMALL_COLUMNS and self.n_rows * len(self.schema.names) <= SMALL_CELLS
+        )
 
     def __repr__(self) -> str:
         weight = "" if self.weights.total == self.n_rows else f", total weight {self.weights.total:,.10g}"

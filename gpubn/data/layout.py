@@ -1,5 +1,6 @@
 """Where the table lies in a CSV file or a spreadsheet."""
 
+import re
 from statistics import mode
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from gpubn.core.files import PathLike
 from gpubn.data.columns import Column
 
 HEAD_LINES = 50
+_TOTAL = re.compile(r"\s*(grand )?totals?:?\s*", re.I)
 
 
 class Record(NamedTuple):
@@ -54,6 +56,10 @@ def without_padding(path: PathLike, names: list[str], columns: list[Column]) -> 
     kept = [place for place, name in enumerate(names) if name or not empty[place].all()]
     if len(kept) > 1 and not names[kept[0]] and (first := columns[kept[0]]).used(None).sum() == len(first.codes):
         kept = kept[1:]
+    first = columns[kept[0] if kept else 0]
+    label = first.labels[first.codes[-1]] if len(first.codes) > 8 else ""
+    if _TOTAL.fullmatch(label) and np.count_nonzero(first.codes == first.codes[-1]) == 1:
+        raise InputError(f"{path} ends with a row named {label!r}; remove it, since it is no observation")
     if unnamed := [place + 1 for place in kept if not names[place]]:
         raise InputError(f"column {unnamed[0]} of {path} has no name; name it or remove it")
     return [names[place] for place in kept], [columns[place] for place in kept]

@@ -2,10 +2,10 @@
 
 import codecs
 import csv
+import mmap
 import re
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -57,10 +57,13 @@ def _layout(path: PathLike, lines: list[str]) -> tuple[str, Record]:
     return separator, find_header(records)
 
 
-def _may_have_quotes(file: Path) -> bool:
-    """Without any, each line is a row, and Arrow can share out the file without reading it first."""
-    with file.open("rb", buffering=0) as content:
-        return is_gzip(file) or any(b'"' in block for block in iter(partial(content.read, 1 << 18), b""))
+def _opened(file: Path, whole: bool) -> tuple[Any, bool]:
+    """A stream, and whether it may have quotes. Without any, Arrow can share it out among threads unread."""
+    if is_gzip(file) or not whole:
+        return pa.input_stream(file, "gzip" if is_gzip(file) else None), True
+    with file.open("rb") as content:
+        mapped = mmap.mmap(content.fileno(), 0, access=mmap.ACCESS_READ)
+    return pa.BufferReader(pa.py_buffer(mapped)), mapped.find(b'"') >= 0
 
 
 def _read_rows(
@@ -78,7 +81,8 @@ def _read_rows(
     size = file.stat().st_size
     whole = size * (10 if is_gzip(path) else 1) < 8 * cells
     try:
-        with pa.input_stream(file, "gzip" if is_gzip(path) else None) as stream:
+        stream, quoted = _opened(file, whole)
+        with stream:
             found = (pyarrow.csv.read_csv if whole else pyarrow.csv.open_csv)(
                 stream,
                 pyarrow.csv.ReadOptions(
@@ -90,7 +94,7 @@ def _read_rows(
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=separator,
-                    newlines_in_values=not whole or _may_have_quotes(file),
+                    newlines_in_values=quoted,
                     invalid_row_handler=on_ragged,
                 ),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),

@@ -15,6 +15,7 @@ from gpubn.core.errors import InputError, listed, one_of, whole_number
 from gpubn.core.schema import as_list, fields, name_ranks
 from gpubn.counting.counter import Counter, counting
 from gpubn.counting.dependence import dependences
+from gpubn.counting.retrying import with_smaller_slabs
 
 IS_PEARSON = {"chi2": True, "g": False}
 IS_ADJUSTED = {"adjusted": True, "classic": False}
@@ -22,6 +23,7 @@ HUB_WORK = 20_000  # tests times the square of their size, that repay a copy of 
 HUB_COLUMNS, HUBS_KEPT = 64, 7
 
 
+@with_smaller_slabs
 def ci_tests(
     data: Any,
     tests: Iterable[tuple[Hashable, Hashable, Iterable[Hashable]]],

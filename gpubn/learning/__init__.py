@@ -10,8 +10,9 @@ from gpubn.core.budget import Budget, Progress
 from gpubn.core.errors import InputError, whole_number
 from gpubn.core.result import Result
 from gpubn.counting.counter import Counter
+from gpubn.counting.retrying import with_smaller_slabs
 from gpubn.counting.stacked import stacked_sums
-from gpubn.data.dataset import Dataset
+from gpubn.data.dataset import SMALL_COLUMNS, Dataset
 from gpubn.graph.constraints import Constraints
 from gpubn.learning.job import Job
 from gpubn.learning.recipes import PROOF_WORK, follow
@@ -33,6 +34,7 @@ from gpubn.searching.algorithms import (
 from gpubn.searching.solver import check_fits
 
 
+@with_smaller_slabs
 def learn(
     data: Any,
     *,
@@ -72,11 +74,12 @@ def learn(
         KeyboardInterrupt: On Ctrl-C, with the best graph so far as `.result`, or None if nothing was scored yet.
     """
     budget = Budget.of(threads, memory_limit, time_limit, progress)
-    job, score = new_job(algorithm, score, max_parents, seed, backend, budget), as_score(score)
+    job, score = new_job(algorithm, score, max_parents, seed, backend, budget, small=True), as_score(score)
 
     def work() -> None:
         early = budget.untimed()  # until there is some graph to return
         job.start(dataset := Dataset.of(data, early), constraints)
+        job.backend = backends.get(backend, dataset.is_small)
         with job.backend.scope():
             if tiny := job.as_tiny(score):
                 job.settle(*tiny.solve(*stacked_sums([tiny.request], job.backend, early)))
@@ -86,10 +89,12 @@ def learn(
     return job.finish(work)
 
 
-def new_job(algorithm: Any, score: Any, max_parents: Any, seed: Any, backend: Any, budget: Budget) -> Job:
+def new_job(
+    algorithm: Any, score: Any, max_parents: Any, seed: Any, backend: Any, budget: Budget, small: bool = False
+) -> Job:
     """From the arguments of `learn`, which it checks."""
     algorithm, equivalent, cap = as_algorithm(algorithm), as_score(score).equivalent, as_cap(max_parents)
-    return Job(algorithm, whole_number(seed, "seed", 0), backends.get(backend), budget, equivalent, cap)
+    return Job(algorithm, whole_number(seed, "seed", 0), backends.get(backend, small), budget, equivalent, cap)
 
 
 def search(
@@ -109,7 +114,13 @@ def search(
             f"search takes ParentSets, from parent_sets() or ParentSets.load(), not {type(parent_sets).__name__}"
         )
     budget = Budget.of(threads, memory_limit, time_limit, progress)
-    job = Job(as_algorithm(algorithm), whole_number(seed, "seed", 0), backends.get(backend), budget, complete=True)
+    job = Job(
+        as_algorithm(algorithm),
+        whole_number(seed, "seed", 0),
+        backends.get(backend, len(parent_sets.names) <= SMALL_COLUMNS),
+        budget,
+        complete=True,
+    )
     if isinstance(job.algorithm, DP):
         child, parents, n = parent_sets.child, parent_sets.parents, len(parent_sets.names)
         allowed = np.zeros((n + 1, n), bool)

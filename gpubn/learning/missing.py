@@ -67,8 +67,8 @@ def structural_em(job: Job, counter: Counter, score: Score, follow: Callable[[Jo
         job.latest = replace(found, score=reached, trace=(found.trace[-1]._replace(score=reached),))
 
 
-def expected_score(dag: nx.DiGraph, counter: Counter, score: Score, seed: int) -> float:
+def expected_score(dag: nx.DiGraph, counter: Counter, score: Score, seed: int, hasty: bool) -> float:
     """Of a given graph, on a completion under it."""
     completion = Completion(counter.data, seed, counter.backend, counter.budget)
-    completion.settle(dag, 2 * SWEEPS)
+    completion.settle(dag, 1 if hasty else 2 * SWEEPS)
     return graph_score(dag, Counter(completion.data, counter.backend, counter.budget), score)

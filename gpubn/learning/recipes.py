@@ -1,9 +1,9 @@
 """What each algorithm does with the data. Seconds of work are estimates for a reference core, so answers repeat."""
 
 from contextlib import suppress
-from functools import partial
 from math import inf
 
+import networkx as nx
 import numpy as np
 
 from gpubn.core.budget import OutOfTime
@@ -43,10 +43,11 @@ def follow(job: Job, counter: Counter, score: Score) -> None:
     algorithm = job.search
     if isinstance(job.algorithm, PC | Hybrid):
         budget = job.budget.part(TESTING_SHARE if isinstance(job.algorithm, Hybrid) else 1)
-        scoring = partial(expected_score, seed=job.seed) if counter.data.blanks else graph_score
-        job.tested = Tested(
-            counter.under(budget), lambda dag, own: scoring(dag, own, score), job.algorithm, job.rules, job.cap
-        )
+
+        def scored(dag: nx.DiGraph, own: Counter, hasty: bool) -> float:
+            return expected_score(dag, own, score, job.seed, hasty) if own.data.blanks else graph_score(dag, own, score)
+
+        job.tested = Tested(counter.under(budget), scored, job.algorithm, job.rules, job.cap)
         if isinstance(job.algorithm, PC):
             job.tested.run()
             return

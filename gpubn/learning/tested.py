@@ -18,7 +18,7 @@ class Tested:
     def __init__(
         self,
         counter: Counter,
-        score: Callable[[nx.DiGraph, Counter], float],
+        score: Callable[[nx.DiGraph, Counter, bool], float],
         options: Testing,
         rules: Rules | None,
         cap: int | None,
@@ -46,7 +46,7 @@ class Tested:
         sets = SeparatingSets.of(search, counter.data.names)
         dag, conflicts = named_dag(search.adjacent, search.strength, sets, search.rules, self._cap)
         with counter.backend.scope():
-            score = self._score(dag, counter.under(counter.budget.untimed()))
+            score = self._score(dag, counter.under(counter.budget.untimed()), search.stopped_at is not None)
         return (
             list(dag.edges),
             score,

@@ -8,6 +8,7 @@ from gpubn.core.budget import Budget
 from gpubn.core.errors import InputError, listed
 from gpubn.core.files import PathLike, local
 from gpubn.core.result import Result
+from gpubn.counting.retrying import with_smaller_slabs
 from gpubn.data.dataset import Dataset
 from gpubn.data.options import Options
 from gpubn.graph.dags import as_dag
@@ -18,6 +19,7 @@ from gpubn.network.net import Net, structure_of
 _SUFFIX = ".bif.gz"
 
 
+@with_smaller_slabs
 def fit(
     dag: Any,
     data: Any,
@@ -36,11 +38,13 @@ def fit(
             prior counts for some variables, in any form that `BayesianNetwork.from_tables` takes. Parents are in the
             order of the data's columns.
     """
-    graph, budget, chosen = as_dag(dag), Budget.of(threads, memory_limit), backends.get(backend)
+    graph, budget = as_dag(dag), Budget.of(threads, memory_limit)
     dataset = Dataset.of(data, budget, Options.like(dag.schema) if isinstance(dag, Result) and dag.schema else None)
     schema, structure = dataset.schema, structure_of(graph, dataset.schema)
     net = Net.uniform(schema, structure, budget)
-    fitted = fitted_counts(net, structure, dataset, Prior.of(prior, schema, net), chosen, budget)
+    fitted = fitted_counts(
+        net, structure, dataset, Prior.of(prior, schema, net), backends.get(backend, dataset.is_small), budget
+    )
     return BayesianNetwork(schema, structure, net.estimated(fitted.counts + fitted.prior.counts(net)), fitted)
 
 

@@ -319,6 +319,6 @@ class BayesianNetwork:
         budget = Budget.of(threads, memory_limit)
         rows = Dataset.of(data, budget, Options.like(self.schema))
         schema, net, fitted = updated(
-            self.schema, self.structure, self.net, self.fitted, rows, backends.get(backend), budget
+            self.schema, self.structure, self.net, self.fitted, rows, backends.get(backend, rows.is_small), budget
         )
         return BayesianNetwork(schema, self.structure, net, fitted)

@@ -13,6 +13,7 @@ from gpubn.core.budget import Budget, Progress
 from gpubn.core.errors import InputError, LimitError, listed, whole_number
 from gpubn.core.schema import Schema, as_list, fields, repeated
 from gpubn.counting.counter import Counter, counting
+from gpubn.counting.retrying import with_smaller_slabs
 from gpubn.graph import as_dag
 from gpubn.graph.constraints import Constraints, as_rules
 from gpubn.scoring.deepening import Lattices
@@ -28,6 +29,7 @@ def as_cap(max_parents: int | None) -> int | None:
     return None if max_parents is None else whole_number(max_parents, "max_parents", 0)
 
 
+@with_smaller_slabs
 def counts(
     data: Any,
     variables: Sequence[Hashable],
@@ -56,6 +58,7 @@ def counts(
         return np.asarray(table * (int(weights.unit) if weights.whole else weights.unit))
 
 
+@with_smaller_slabs
 def local_scores(
     data: Any,
     families: Iterable[tuple[Hashable, Iterable[Hashable]]],
@@ -71,6 +74,7 @@ def local_scores(
         return Scorer(counter, score).families(family_sets(counter.data.schema, families))
 
 
+@with_smaller_slabs
 def score_graph(
     dag: Any,
     data: Any,
@@ -93,6 +97,7 @@ def graph_score(dag: nx.DiGraph, counter: Counter, score: Score) -> float:
     return fsum(Scorer(counter, score).families(family_sets(schema, families)))
 
 
+@with_smaller_slabs
 def parent_sets(
     data: Any,
     *,

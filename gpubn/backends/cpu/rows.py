@@ -202,13 +202,6 @@ class CpuRows(Rows):
         tables.rebuild_tables(members, starts, items.first, choose, *supports, order, out)
         return out
 
-    def sum_rows(self, sets: Ints, priors: Floats, cell: Cell, budget: Budget) -> Ints:
-        return self._sum(sets, priors, cell, 1, budget)[0]
-
-    def sum_families(self, sets: Ints, priors: Floats, cell: Cell, budget: Budget) -> tuple[Ints, Ints]:
-        whole, pooled = self._sum(sets, priors, cell, 2, budget)
-        return whole, pooled
-
     def sum_tables(self, flat: Ints, starts: Ints, pools: Ints, priors: Floats, cell: Cell, budget: Budget) -> Ints:
         """For tables that were counted elsewhere: their sums once each `pools[i]` cells in turn are pooled."""
         memo = self._borrow_memo(cell, budget)
@@ -263,8 +256,8 @@ class CpuRows(Rows):
         first = items.first[np.argsort(items.columns)]
         return Planes(self._packed(budget)[0], table.total, first, table.arity, items.commonest)
 
-    def _sum(self, sets: Ints, priors: Floats, cell: Cell, outputs: int, budget: Budget) -> Ints:
-        table, merged = self.table, (self._distinct or self).table
+    def sum_rows(self, sets: Ints, priors: Floats, cell: Cell, budget: Budget, pooled: bool = False) -> Ints:
+        table, merged, outputs = self.table, (self._distinct or self).table, 1 + pooled
         cells = table.cells(sets)
         small, seconds = self._by_planes(cells, budget)
         planes = self._readable(budget) if small.any() else None

@@ -18,7 +18,7 @@ from gpubn.backends.staircase import Staircase, staircase
 from gpubn.backends.table import Table
 from gpubn.core.arrays import Array, Floats, Ints, device_namespace, power_of_two, spans, to_host
 from gpubn.core.budget import Budget
-from gpubn.core.errors import LimitError
+from gpubn.core.errors import DeviceFull
 from gpubn.core.subsets import binomials
 
 R = TypeVar("R")
@@ -114,7 +114,7 @@ class JaxBackend(Backend):
         except jax.errors.JaxRuntimeError as error:
             if "RESOURCE_EXHAUSTED" not in str(error):
                 raise
-            raise LimitError("the device's memory ran out; lower memory_limit or use backend='cpu'") from None
+            raise DeviceFull("the device's memory ran out; lower memory_limit or use backend='cpu'") from None
 
     def compiled(self, function: Callable[..., R], *static: str) -> Callable[..., R]:
         return _jitted(function, static)
@@ -229,16 +229,9 @@ class JaxRows(Rows):
         known = supports._replace(starts=upload(supports.starts))
         return upload(items.first.astype(np.int32)), upload(binomials(items.count, size)), known
 
-    def sum_rows(self, sets: Ints, priors: Floats, cell: Cell, budget: Budget) -> Ints:
-        return self._sum(sets, priors, np.ones((1, len(sets)), np.int64), cell, budget)[0]
-
-    def sum_families(self, sets: Ints, priors: Floats, cell: Cell, budget: Budget) -> tuple[Ints, Ints]:
-        last = self.table.arity[sets[:, -1]]
-        whole, pooled = self._sum(sets, priors, np.stack([np.ones_like(last), last]), cell, budget)
-        return whole, pooled
-
-    def _sum(self, sets: Ints, priors: Floats, pools: Ints, cell: Cell, budget: Budget) -> Ints:
-        """A row of sums for each row of `pools`. Batches have standard shapes, however many sets are asked for."""
+    def sum_rows(self, sets: Ints, priors: Floats, cell: Cell, budget: Budget, pooled: bool = False) -> Ints:
+        """Batches have standard shapes, however many sets are asked for."""
+        pools = self.table.pools(sets, pooled)
         per_call = self._per_call(budget)
         cells, sums, waiting = self.table.cells(sets), np.empty_like(pools), np.ones(len(sets), bool)
         for most_cells in (max(self._length // 64, 256), self._length, np.inf):

@@ -1,5 +1,6 @@
 """From what a file declares to a network, with the line of anything that is wrong."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -48,7 +49,8 @@ def flat_block(line: int, child: str, parents: list[str], text: str) -> Block:
 
 def shown(values: Iterable[float], separator: str = " ") -> str:
     """With all their digits. Some readers want a point in every number with an exponent."""
-    return separator.join(text if "." in text else text.replace("e", ".0e") for text in map(repr, values))
+    text = separator.join(map(repr, values))
+    return re.sub(r"(?<![.0-9])([0-9])e", r"\1.0e", text) if "e" in text else text
 
 
 def parsed(parser: Lark, text: str, format_name: str) -> BayesianNetwork:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from lark import Lark, Token, Transformer
 
-from gpubn.core.arrays import Floats
+from gpubn.core.arrays import Floats, spans
 from gpubn.core.errors import InputError, listed
 from gpubn.network.formats.assembling import Block, Variable, numbers, parsed, shown
 from gpubn.network.formats.notes import Written, written
@@ -169,7 +169,9 @@ def lines(network: BayesianNetwork) -> Iterator[str]:
         listing = ", ".join(variables[parent].name for parent in parents)
         yield f"probability ( {variables[at].name}{' | ' * bool(parents)}{listing} ) {{"
         rows = network.net.table(at).reshape(-1, len(variables[at].states))
-        for given, row in zip(product(*(variables[parent].states for parent in parents)), rows, strict=True):
-            label = f"({', '.join(given)})" if given else "table"
-            yield f"  {label} {shown(row.tolist(), ', ')};"
+        labels = (
+            f"({', '.join(given)})" if given else "table" for given in product(*(variables[p].states for p in parents))
+        )
+        for first, stop in spans(0, len(rows), 1000):
+            yield "\n".join(f"  {next(labels)} {shown(row, ', ')};" for row in rows[first:stop].tolist())
         yield "}"

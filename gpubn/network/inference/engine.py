@@ -8,7 +8,6 @@ from itertools import accumulate, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
-import pandas as pd
 
 from gpubn.core.arrays import Flags, Floats, Ints, spans
 from gpubn.core.budget import Budget
@@ -22,7 +21,8 @@ R = TypeVar("R")
 
 QUICK = 20_000  # entries of a tree over the whole network that is quicker than planting one for the question
 CACHED = 1 << 17  # entries times lanes
-PLANTING = 200_000  # entries that take as long as planting a small tree
+PLANTING = 600  # entries that take as long as planting a tree, for each variable
+KEPT = 300_000  # trees times variables
 SPLIT = 4000  # entries for each variable, past which all marginals may be quicker from several trees
 LONG = 1 << 24  # entries that take long enough for Ctrl-C to matter
 
@@ -30,7 +30,7 @@ LONG = 1 << 24  # entries that take long enough for Ctrl-C to matter
 class Engine:
     def __init__(self, net: Net, structure: Structure, planter: Callable[..., Tree] | None = None) -> None:
         self.net, self._structure = net, structure
-        self._planted = planter or lru_cache(64)(self._plant)
+        self._planted = planter or lru_cache(max(KEPT // len(structure), 64))(self._plant)
         with np.errstate(divide="ignore"):
             self._logs = np.log(net.tables)
         self._floors = np.minimum.reduceat(np.where(net.tables > 0, net.tables, 1), net.table_start[:-1])
@@ -153,18 +153,26 @@ class Engine:
         return steps
 
     def _groups(self, codes: Ints, wanted: Flags) -> Iterator[tuple[Tree, Ints]]:
-        """Rows with a tree for them: one for all, or where that is too wide one for each pattern of blanks."""
-        rows, tree, fixed = np.arange(codes.shape[1]), None, codes.min(axis=1) >= 0
-        with suppress(LimitError):
-            tree = self.tree(wanted | (codes.max(axis=1) >= 0), fixed, (), len(rows))
-        if not tree or tree.entries * len(rows) > 4 * PLANTING:
-            seen = np.ascontiguousarray(np.packbits(codes[~fixed] >= 0, axis=0).T)
-            pattern, kinds = pd.factorize(seen.view(f"S{seen.shape[1]}")[:, 0]) if seen.size else (0 * rows, [0])
-            if not tree or tree.entries * len(rows) > len(kinds) * (PLANTING + 2000 * len(codes)):
-                for same in np.split(np.argsort(pattern, kind="stable"), np.cumsum(np.bincount(pattern))[:-1]):
-                    yield self.tree(wanted | (own := codes[:, same[0]] >= 0), own, (), len(same)), same
+        """Rows with a tree for them. Where it is large, rows are halved, so that more variables are fixed in each."""
+        planting = PLANTING * (100 + len(codes))
+
+        def halves(rows: Ints, own: Ints) -> Iterator[tuple[Tree, Ints]]:
+            seen, fixed, tree = own.max(axis=1) >= 0, own.min(axis=1) >= 0, None
+            alike = (seen == fixed).all()
+            try:
+                tree = self.tree(wanted | seen, fixed, (), len(rows) if alike or own is codes else 1)
+            except LimitError:
+                if alike:
+                    raise
+            if tree and (alike or tree.entries < planting * max(2 / len(rows), 1 / 8)):
+                yield tree, np.sort(rows)
                 return
-        yield tree, rows
+            if own is codes:
+                rows = np.lexsort(np.packbits(codes >= 0, axis=0))
+            for half in np.array_split(rows, 2):
+                yield from halves(half, codes[:, half])
+
+        return halves(np.arange(codes.shape[1]), codes)
 
     def _each_block(
         self, codes: Ints, wanted: Flags, then: Callable[[Tree, Ints, Ints, Work], object], budget: Budget

@@ -7,7 +7,7 @@ import numpy as np
 from numba import uint64
 
 from gpubn.core.arrays import Flags, Floats, Ints
-from gpubn.core.jit import helper, kernel
+from gpubn.core.jit import helper, inlined, kernel
 from gpubn.network.inference.buckets import Tree
 from gpubn.network.net import Net
 
@@ -88,7 +88,7 @@ def _combine(
                 part[uint64(inner[low])] += block[low]
 
 
-@helper
+@inlined
 def _apply(how: int, large: Floats, small: Floats, count: int) -> None:
     if how == SET:
         for at in range(count):
