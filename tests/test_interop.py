@@ -62,7 +62,7 @@ def test_the_classifier_smooths_and_copes_with_new_states_and_blanks():
     fitted = BayesianNetworkClassifier().fit(features[1:], labels[1:], sample_weight=np.full(2999, 2))
     assert (fitted.classes_.tolist(), fitted.target_) == (["no", "yes"], "Rain")
     assert fitted.predict_proba(pd.DataFrame([["foggy", "no", "yes"]], columns=features.columns)).min() > 0
-    assert fitted.network_.counts("Rain").sum(axis=None) == pytest.approx(2 * 2999)
+    assert fitted.network_.counts("Rain").to_numpy().sum() == pytest.approx(2 * 2999)
 
 
 def test_both_stay_optional():

@@ -45,7 +45,7 @@ def test_em_reaches_the_greatest_likelihood(backend, kind):
     assert -weight @ model.log_probability(frame) == pytest.approx(
         minimize(loss, np.zeros(cuts[-1]), tol=1e-2).fun, abs=0.01
     )
-    assert model.counts("v3").sum(axis=None) == pytest.approx(weight.sum())
+    assert model.counts("v3").to_numpy().sum() == pytest.approx(weight.sum())
 
 
 def test_em_undoes_the_bias_of_dropping_rows():

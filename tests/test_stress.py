@@ -50,7 +50,8 @@ def test_a_thousand_calls_leave_nothing_behind():
         sizes = tracemalloc.take_snapshot().statistics("filename")
         return sum(each.size for each in sizes if "pandas" not in str(each.traceback))  # it prunes weak references late
 
-    held_after(2)
+    for job in jobs:
+        job()
     tracemalloc.start()
     before, after = held_after(20), held_after(125)
     tracemalloc.stop()

@@ -125,10 +125,11 @@ class Counter:
                 self.slab_sums(members, backend.upload(priors[part]), cell, supports), len(part)
             )
 
+        step = max(min(backend.slab_sets // 4, backend.memory(self.budget) // (256 * backend.workers(self.budget))), 1)
         for size in np.unique(sizes[sizes > 0]).tolist():
             for low, high, supports in self.blocks(size, len(self.table.arity)):
                 chosen = np.flatnonzero((sizes == size) & (low <= positions[:, -1]) & (positions[:, -1] < high))
-                parts = [chosen[begin:end] for begin, end in spans(0, len(chosen), backend.slab_sets // 4)]
+                parts = [chosen[begin:end] for begin, end in spans(0, len(chosen), step)]
                 if parts:
                     backend.map(partial(count, size, supports()), parts, self.budget, len(chosen) * 1e-6)
         return sums

@@ -9,7 +9,7 @@ from math import inf
 from gpubn.core.arrays import Flags
 from gpubn.searching import proofs
 from gpubn.searching.cutting.branching import BranchAndCut
-from gpubn.searching.order_graph.frontier import breadth_first, most_width
+from gpubn.searching.order_graph.frontier import most_width
 from gpubn.searching.part import Part
 from gpubn.searching.sweep import Sweeper
 
@@ -29,13 +29,8 @@ class _Searcher:
         self.seconds, self.finished = 0.0, False
 
     def run(self, seconds: float, useful: Flags) -> None:
-        part, sweeper, pricer, n, before = (
-            self.part,
-            self.sweeper,
-            self.pricer,
-            self.part.problem.n,
-            self.pricer.seconds,
-        )
+        part, sweeper, pricer = self.part, self.sweeper, self.pricer
+        n, before = part.problem.n, pricer.seconds
         while pricer.seconds - before < seconds * PRICING and not pricer.finished:
             pricer.step()
         if part.solved:
@@ -45,9 +40,7 @@ class _Searcher:
             size += 1
         space = proofs.space_of(problem, pricer.root_prices, size, False, sweeper)
         most = int(2 * seconds / (n * space.node_seconds)) + proofs.BEAM  # few layers fill up
-        nodes = breadth_first(part, space, proofs.BEAM, sweeper.budget, beam=True)
-        if not part.solved:
-            nodes += breadth_first(part, space, most, sweeper.budget)
+        nodes = proofs.beam_then_layers(part, space, most, sweeper.budget)
         self.seconds += pricer.seconds - before + seconds * TABLES + nodes * space.node_seconds + n * 4e-4
         self.finished = most >= most_width(space, sweeper.budget)
 

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from gpubn.core.budget import Budget
 from gpubn.core.files import local
 from gpubn.searching.algorithms import BFBnB, BoundedSearch, DFBnB, WeightedAStar
 from gpubn.searching.cutting.branching import BranchAndCut
@@ -46,6 +47,12 @@ def space_of(problem: Problem, prices: Prices | None, size: int, reverse: bool, 
     )
 
 
+def beam_then_layers(part: Part, space: Space, width: int, budget: Budget, disk: Disk | None = None) -> int:
+    """A narrow pass first finds a graph that cuts the wide one down. Returns the nodes that were expanded."""
+    nodes = breadth_first(part, space, BEAM, budget, beam=True)
+    return nodes if part.solved else nodes + breadth_first(part, space, width, budget, disk)
+
+
 def search(part: Part, algorithm: BoundedSearch, seed: int, sweeper: Sweeper) -> None:
     """One search of the order graph under one bound, to the end or until memory is full."""
     n, budget, problem, prices = part.problem.n, sweeper.budget, part.problem, None
@@ -65,10 +72,8 @@ def search(part: Part, algorithm: BoundedSearch, seed: int, sweeper: Sweeper) ->
             bound=with_conflicts(space.bound, space.graph, algorithm.pattern_size or DYNAMIC_SIZE, budget)
         )
     if isinstance(algorithm, BFBnB):
-        breadth_first(part, space, BEAM, budget, beam=True)
-        if not part.solved:
-            with Disk(algorithm.folder and local(algorithm.folder)) as disk:
-                breadth_first(part, space, most_width(space, budget), budget, disk)
+        with Disk(algorithm.folder and local(algorithm.folder)) as disk:
+            beam_then_layers(part, space, most_width(space, budget), budget, disk)
     elif isinstance(algorithm, WeightedAStar):
         best_first(part, space, algorithm.weights, budget)
     else:
