@@ -13,7 +13,7 @@ from gpubn.core.jit import helper, inlined, kernel
 from gpubn.core.simd import lowest_bit, matches, peek
 
 STRATA = 256  # at once
-MOST_GATHERED = 1 << 14  # cells
+GATHERED = 1 << 14  # cells, or more where that would be too few strata to fill vectors
 SIFTED = 64  # strata, of which enough are likely to be empty
 LOGS = np.log(np.arange(2048).clip(1))
 
@@ -21,6 +21,14 @@ LOGS = np.log(np.arange(2048).clip(1))
 @inlined
 def _log(count: float) -> float:
     return LOGS[uint64(int(count))]
+
+
+@inlined
+def _any(line: Floats, count: int) -> bool:
+    found = False
+    for s in range(count):
+        found |= line[s] > 0
+    return found
 
 
 @helper
@@ -93,7 +101,7 @@ def _add_strata(
         column = lines[first_column + y]
         for s in range(count):
             full_columns[s] += column[s] > 0
-        for x in range(outer):
+        for x in range(outer if _any(column, count) else 0):
             row, cell = lines[first_row + x], lines[first_cell + x * inner + y]
             if pearson:
                 for s in range(count):
@@ -116,9 +124,10 @@ def _add_strata(
 @kernel
 def dependences(tables: Ints, layouts: Ints, pearson: bool) -> Floats:
     """`layouts` has a row for each test."""
-    sums, tallest, largest = np.zeros((2, len(layouts))), MOST_GATHERED, 0
+    sums, tallest, largest = np.zeros((2, len(layouts))), GATHERED, 0
     for layout in layouts:
-        tallest, largest = max(tallest, (layout[3] + 1) * (layout[5] + 1) + 4), max(largest, layout[1])
+        height = (layout[3] + 1) * (layout[5] + 1) + 4
+        tallest, largest = max(tallest, height, min(32 * height, 2 * layout[1], 1 << 18)), max(largest, layout[1])
     corners, scratch, marks = np.empty(largest, np.int32), np.empty(tallest), np.empty((4, largest + 64), np.uint8)
     is_corner, occupied, latest = marks[0], marks[1], -1
     for test in range(len(layouts)):
@@ -137,7 +146,7 @@ def dependences(tables: Ints, layouts: Ints, pearson: bool) -> Floats:
                 corners[uint64(found)] = first + lowest_bit(bits)
                 found, bits = found + 1, bits & bits - 1
         height = (outer + 1) * (inner + 1) + 4
-        room = min(len(scratch) // height, STRATA, found + 8 & ~7)
+        room = min(len(scratch) // height, max(GATHERED // height, 32), STRATA, found + 8 & ~7)
         lines = scratch[: height * room].reshape(height, room)
         for first in range(0, found, room):
             statistic, freedom = _add_strata(table, corners[first:], min(room, found - first), layout, pearson, lines)

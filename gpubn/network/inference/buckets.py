@@ -52,7 +52,7 @@ def plant(net: Net, relevant: Flags, free: Flags, together: Sequence[int] = (), 
     held, joint = free[net.family] & relevant[owner], [v for v in together if free[v]]
     starts = np.append(0, np.cumsum(np.append(np.bincount(owner[held], minlength=n), len(joint))))
     members = (np.cumsum(free) - 1)[np.append(net.family[held], joint).astype(np.int64)]
-    arity, attempt_cost = net.arity[variables], 600 * len(variables) + len(variables) ** 2 // 4  # in entries
+    arity, attempt_cost = net.arity[variables], 10_000 + 600 * len(variables) + len(variables) ** 2 // 4  # in entries
     best, attempts = eliminate(arity, starts, members, 0), 1
     while attempts < min(best[2] * uses / (3 * attempt_cost + 1), MOST_ATTEMPTS if best[2] < 1e4 * MOST_ENTRIES else 3):
         best, attempts = (

@@ -48,7 +48,7 @@ class Engine:
 
     def tree(self, seeds: Flags, fixed: Flags, together: Sequence[int] = (), uses: int = 1) -> Tree:
         """Only the ancestors of the `seeds` matter. The `fixed` variables are observed in every row."""
-        return self._planted(seeds.tobytes(), fixed.tobytes(), tuple(together), 1 << uses.bit_length() - 1)
+        return self._planted(seeds.tobytes(), fixed.tobytes(), tuple(together), 1 << uses.bit_length() >> 1)
 
     @cached_property
     def _whole(self) -> Tree | None:
@@ -160,12 +160,12 @@ class Engine:
             seen, fixed, tree = own.max(axis=1) >= 0, own.min(axis=1) >= 0, None
             alike = (seen == fixed).all()
             try:
-                tree = self.tree(wanted | seen, fixed, (), len(rows) if alike or own is codes else 1)
+                tree = self.tree(wanted | seen, fixed, (), len(rows) if alike or own is codes else 0)
             except LimitError:
                 if alike:
                     raise
             if tree and (alike or tree.entries < planting * max(2 / len(rows), 1 / 8)):
-                yield tree, np.sort(rows)
+                yield tree, rows if own is codes else np.sort(rows)
                 return
             if own is codes:
                 rows = np.lexsort(np.packbits(codes >= 0, axis=0))
@@ -185,9 +185,10 @@ class Engine:
             for first, stop in spans(0, len(rows), lanes):
                 budget.check()
                 own = rows[first:stop]
-                block[:, : len(own)] = codes[:, own[0] : own[-1] + 1] if own[-1] - own[0] < len(own) else codes[:, own]
+                place = slice(own[0], own[-1] + 1) if own[-1] - own[0] < len(own) else own
+                block[:, : len(own)] = codes[:, place]
                 block[:, len(own) :] = block[:, :1]
-                totals[own] = self._collect(tree, block, work)[: len(own)]
+                totals[place] = self._collect(tree, block, work)[: len(own)]
                 then(tree, own, block, work)
 
         for tree, rows in self._groups(codes, wanted) if len(totals) else ():
