@@ -77,10 +77,10 @@ def pybnesian_tests(inputs: Any) -> Job:
 def pybnesian_pc(inputs: Any) -> Job:
     import pybnesian
 
-    test = pybnesian.MutualInformation(as_frame(inputs))  # its chi-square overflows at these sizes
+    frame = as_frame(inputs)
 
     def job() -> list[list[int]]:
-        pdag = pybnesian.PC().estimate(test, alpha=0.01)
+        pdag = pybnesian.PC().estimate(pybnesian.MutualInformation(frame), alpha=0.01)  # its chi-square overflows
         return [
             [int(tail), int(head)] for tail, head in [*pdag.arcs(), *pdag.edges(), *(e[::-1] for e in pdag.edges())]
         ]
@@ -113,7 +113,7 @@ def pyagrum_save(inputs: Any) -> Job:
     import pyagrum
 
     network = pyagrum.loadBN(path := str(inputs["network"]))
-    return lambda: pyagrum.saveBN(network, path, allowModificationWhenSaving=True)
+    return lambda: pyagrum.saveBN(network, path)
 
 
 def _propagation(network: Any) -> Any:

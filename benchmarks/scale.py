@@ -86,18 +86,18 @@ def workers(options: Any) -> None:
             Client(cluster) as client,
         ):
             data = gpubn.Dataset(
-                dd.from_map(lambda seed: alarm.sample(2_000_000, seed=seed), range(8), meta=alarm.sample(0))
+                dd.from_map(lambda seed: alarm.sample(2_000_000, seed=seed), range(16), meta=alarm.sample(0))
             )
             jobs = {
-                "`parent_sets`, a Dask DataFrame of 16 M alarm rows, 4 parents": partial(
-                    gpubn.parent_sets, data, max_parents=4
+                "`parent_sets`, a Dask DataFrame of 32 M alarm rows, 3 parents": partial(
+                    gpubn.parent_sets, data, max_parents=3
                 ),
                 "`bootstrap`, 200 climbs, alarm, 20,000 rows": partial(
                     gpubn.bootstrap, sample("alarm", 20_000), algorithm="hill-climbing", executor=client
                 ),
             }
             for label, job in jobs.items():
-                seconds.setdefault(label, []).append(timed(job, 1)[0])
+                seconds.setdefault(label, []).append(timed(job, 3)[0])
     heading("Work", "One Dask worker", "Two", "Gain")
     for label, (one, two) in seconds.items():
         show(label, duration(one), duration(two), f"{one / two:.2f}")

@@ -47,15 +47,15 @@ def test_a_thousand_calls_leave_nothing_behind():
         for job in jobs * rounds:
             job()
         gc.collect()
-        sizes = tracemalloc.take_snapshot().statistics("filename")
-        return sum(each.size for each in sizes if "pandas" not in str(each.traceback))  # it prunes weak references late
+        places = tracemalloc.take_snapshot().statistics("filename")
+        return sum(each.count for each in places if "pandas" not in str(each.traceback))  # which prunes its own late
 
     for job in jobs:
         job()
     tracemalloc.start()
-    before, after = held_after(20), held_after(125)
+    before, after = held_after(125), held_after(125)
     tracemalloc.stop()
-    assert after - before < 200_000
+    assert after - before < 700  # objects, where one for each call would be 1,000
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="blocks the cache folders of Linux")
