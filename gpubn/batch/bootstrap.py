@@ -34,6 +34,8 @@ Edge = tuple[Hashable, Hashable]
 def resampled(weights: Floats, halve: bool, random: np.random.Generator) -> Floats:
     """As much weight again, drawn with replacement; or half of it, without."""
     total, whole = weights.sum(), np.floor(weights).astype(np.int64)
+    if not halve and (weights == 1).all():  # the same distribution, drawn several times as fast
+        return np.bincount(random.integers(len(weights), size=len(weights)), minlength=len(weights)).astype(np.float64)
     if not halve:
         return random.multinomial(round(total), weights / total) * (total / round(total))
     if total < 1e9 and (whole == weights).all():

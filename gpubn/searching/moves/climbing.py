@@ -6,13 +6,16 @@ from math import fsum, inf
 
 import numpy as np
 
-from gpubn.core.arrays import Floats, Ints
+from gpubn.core.arrays import Ints
 from gpubn.graph.indexed import children_of, topological_order
 from gpubn.scoring.toggles import Family, Toggles
 from gpubn.searching.algorithms import HillClimbing, Tabu
 from gpubn.searching.moves.best import Best
+from gpubn.searching.moves.choosing import best_move, can_reverse, next_toggles
 
 Move = tuple[int, int, bool]  # a child, the variable to toggle among its parents, and whether that edge is reversed
+MOST_LIKELY = 128  # next steps that are offered for counting ahead
+_NO_TABU = np.zeros((0, 2), np.int64)
 
 
 class _Walker:
@@ -27,7 +30,7 @@ class _Walker:
         self.children = [*map(set, children_of(dag))]
         self.tabu: deque[tuple[int, int]] = deque(maxlen=0)
         self._score(range(n))
-        self.preferred = np.argsort(self.scores, kind="stable")[::-1]  # as a child: the most predictable first
+        self.preferred = np.argsort(self.scores, kind="stable")[::-1].copy()  # the most predictable child first
         self._find_descendants(set(range(n)))
 
     def _score(self, children: range | list[int]) -> None:
@@ -38,10 +41,11 @@ class _Walker:
 
     def _likely(self) -> Iterator[Family]:
         hopeful = np.flatnonzero(self.ceiling > max(self.ceiling.max() / 1000, 0))
-        for child in hopeful[np.argsort(-self.ceiling[hopeful], kind="stable")].tolist() if len(self.edges) else ():
-            gains = np.where(self.below[child], -np.inf, self.gains[child])
-            if gains.max() > 0:
-                yield child, self.dag[child] ^ {int(gains.argmax())}
+        hopeful = hopeful[np.argsort(-self.ceiling[hopeful], kind="stable")[: MOST_LIKELY * bool(len(self.edges))]]
+        others = next_toggles(self.gains, self.below, hopeful, _NO_TABU)
+        for child, other in zip(hopeful.tolist(), others.tolist(), strict=True):
+            if other >= 0:
+                yield child, self.dag[child] ^ {other}
 
     def _find_descendants(self, variables: set[int]) -> None:
         """Afresh for some variables, among which are all of their ancestors."""
@@ -53,40 +57,21 @@ class _Walker:
                 self.below[rows[at], child] = True
         self.ceiling[rows] = np.where(self.below[rows], -np.inf, self.gains[rows]).max(axis=1)
 
-    def _legal(self, children: Ints) -> Floats:
-        gains = np.where(self.below[children], -np.inf, self.gains[children])
-        for pair in self.tabu:
-            for child, other in (pair, pair[::-1]):
-                gains[children == child, other] = -np.inf
-        self.ceiling[children] = gains.max(axis=1)
-        return gains
-
-    def can_reverse(self, child: int, parent: int) -> bool:
-        tabu = (child, parent) in self.tabu or (parent, child) in self.tabu
-        return not tabu and not self.below[parent, list(self.dag[child])].any()
+    @property
+    def _tabu(self) -> Ints:
+        return np.array(self.tabu) if self.tabu else _NO_TABU
 
     def best_move(self) -> tuple[float, Move]:
-        """Among moves within rounding of the best, toggles go before reversals, and then by `preferred`."""
-        tolerance, floor = self.toggles.tolerance, -np.inf
-        for _ in range(3):  # the highest ceiling may be out of date, and a low floor would mean many rows
-            floor = max(floor, self._legal(self.ceiling.argmax(0, keepdims=True)).max())
-            if floor >= self.ceiling.max():
-                break
-        children = self.preferred[self.ceiling[self.preferred] >= floor - tolerance]
-        gains = self._legal(children)
-        row, other = divmod(int((gains >= gains.max() - tolerance).argmax()), len(self.dag))
-        gain, move = float(gains[row, other]), (int(children[row]), other, False)
-        child, parent = np.divmod(self.edges, len(self.dag))
-        reversals = self.gains[child, parent] + self.gains[parent, child]
-        for at in np.flatnonzero(reversals > gain + tolerance).tolist():
-            if reversals[at] > gain + tolerance and self.can_reverse(child[at], parent[at]):
-                gain, move = float(reversals[at]), (int(child[at]), int(parent[at]), True)
-        return gain, move
+        state = self.gains, self.below, self.ceiling, self.preferred, self.edges, self._tabu
+        gain, child, other, reverse = best_move(*state, self.toggles.tolerance)
+        return gain, (child, other, reverse)
 
     def random_move(self, random: np.random.Generator) -> Move | None:
         if len(self.edges) and random.random() < 2 / 3:
             (child, parent), reverse = divmod(int(random.choice(self.edges)), len(self.dag)), random.random() < 0.5
-            if reverse and not (self.gains[parent, child] > -np.inf and self.can_reverse(child, parent)):
+            if reverse and not (
+                self.gains[parent, child] > -np.inf and can_reverse(child, parent, self.below, self.edges, self._tabu)
+            ):
                 return None
         else:
             (child, parent), reverse = random.integers(len(self.dag), size=2).tolist(), False
@@ -104,7 +89,7 @@ class _Walker:
             edge = head * len(self.dag) + tail
             self.edges = np.append(self.edges, edge) if tail in self.dag[head] else self.edges[self.edges != edge]
         if adding:
-            above = np.append(np.flatnonzero(self.below[:, other]), other)
+            above = [*self.below[:, other].nonzero()[0].tolist(), other]
             self.below[above] |= self.below[child]
             self.below[above, child] = True
         else:
