@@ -113,10 +113,8 @@ def wide(options: Any) -> None:
         edges += [(int(parent), child) for parent in parents]
     rows = np.transpose(columns)
     seconds, result = once(partial(gpubn.learn, rows, backend="cpu"))
-    peak, above = (
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
-        result.score - gpubn.score_graph(edges, rows),
-    )
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    above = result.score - gpubn.score_graph(edges, rows)
     distance = gpubn.graph.shd(result.cpdag, gpubn.graph.cpdag(edges))
     heading("Data", '`"auto"`, all cores', "Peak memory", "Fit")
     show(

@@ -113,14 +113,10 @@ def scores(options: Any) -> Iterator[Row]:
         label, frame, model = table
         count, names = min(2000, 2 * 10**8 // len(frame)), np.array(frame.columns, object)
         chosen = np.array([np.random.default_rng(at).choice(len(names), 3, replace=False) for at in range(count)])
-        families, tests = (
-            [(x, rest) for x, *rest in names[chosen].tolist()],
-            [(x, y, [z]) for x, y, z in names[chosen].tolist()],
-        )
-        peer, weighted = (
-            pybnesian(options, "families", table, families=chosen),
-            gpubn.Dataset(frame, weights=np.arange(len(frame)) % 7 / 3),
-        )
+        families = [(x, rest) for x, *rest in names[chosen].tolist()]
+        tests = [(x, y, [z]) for x, y, z in names[chosen].tolist()]
+        peer = pybnesian(options, "families", table, families=chosen)
+        weighted = gpubn.Dataset(frame, weights=np.arange(len(frame)) % 7 / 3)
         yield Row("`local_scores`", label, on_each(gpubn.local_scores, frame, families), *peer)
         yield Row("`local_scores`, weighted", label, on_each(gpubn.local_scores, weighted, families), *peer)
         peer = pybnesian(options, "families", table, families=chosen, bdeu=True)

@@ -30,10 +30,8 @@ def test_equal_to_bnlearn(backend, file, test, key):
     tests = [(case["x"], case["y"], case["given"]) for case in cases]
     classic = gpubn.ci_tests(data, tests, test=test, dof="classic", backend=backend)
     np.testing.assert_allclose(classic, [case[key] for case in cases], rtol=1e-9, atol=1e-9)
-    adjusted, theirs = (
-        gpubn.ci_tests(data, tests, test=test, backend=backend),
-        np.array([c[f"{key}-adf"] for c in cases]),
-    )
+    adjusted = gpubn.ci_tests(data, tests, test=test, backend=backend)
+    theirs = np.array([c[f"{key}-adf"] for c in cases])
     assert adjusted.dof.tolist() == theirs[:, 1].tolist()
     assert adjusted.statistic.tolist() == classic.statistic.tolist()
     answered = theirs[:, 0] > 0  # it declines to test thin tables

@@ -81,10 +81,8 @@ def test_the_data_is_not_overwritten_under_another_spelling(run, tmp_path, monke
 
 
 def test_info_says_why_a_backend_does_not_work():
-    command, hidden = (
-        [sys.executable, "-m", "gpubn", "info", "--json"],
-        {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"},
-    )
+    command = [sys.executable, "-m", "gpubn", "info", "--json"]
+    hidden = {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
     found = json.loads(subprocess.check_output(command, env=os.environ | hidden))
     assert found["backend"] == "cpu"
     assert {name: report["works"] for name, report in found["backends"].items()} == {

@@ -72,11 +72,9 @@ def test_pruning_stays_correct(seed, method, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(24))
 def test_every_learner_obeys_and_the_exact_ones_equal_brute_force(seed, either_way):
-    frame, score, cap = (
-        naive.table(seed, 300, [2, 3, 2, 3, 2, 2]),
-        ["bic", "bdeu"][seed // 12],
-        [None, 2][seed // 6 % 2],
-    )
+    frame = naive.table(seed, 300, [2, 3, 2, 3, 2, 2])
+    score = ["bic", "bdeu"][seed // 12]
+    cap = [None, 2][seed // 6 % 2]
     constraints, allows = random_constraints(seed, list(frame))
     best = naive.best_score(allowed_scores(frame, score, cap, allows))
     for algorithm in ALGORITHMS + HEURISTICS:

@@ -54,10 +54,8 @@ def test_device_arrays_stay_on_the_device(library, shift, backend):
     import cupy
     import jax.numpy
 
-    rows, weights = (
-        np.random.default_rng(0).integers(3, size=(5000, 3), dtype=np.int32) * 2 + shift,
-        np.arange(5000) % 3,
-    )
+    rows = np.random.default_rng(0).integers(3, size=(5000, 3), dtype=np.int32) * 2 + shift
+    weights = np.arange(5000) % 3
     xp = cupy if library == "cupy" else jax.numpy
     if EMULATED:
         cupy.gpu.largest_download = 0

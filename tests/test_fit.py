@@ -83,10 +83,8 @@ def test_a_result_reads_raw_rows_as_it_was_learned():
 @pytest.mark.parametrize("prior", [None, gpubn.BDeu(3)])
 @pytest.mark.parametrize("encoded", [False, True])
 def test_updating_equals_fitting_on_all_rows(backend, prior, encoded, tmp_path):
-    frame, edges = (
-        naive.table(1, 400, [3, 4, 3]).astype(int).sort_values("b", ascending=False),
-        [("a", "c"), ("b", "c")],
-    )
+    frame = naive.table(1, 400, [3, 4, 3]).astype(int).sort_values("b", ascending=False)
+    edges = [("a", "c"), ("b", "c")]
     gpubn.fit(edges, frame[:3], prior=prior).save(tmp_path / "model.json")
     model = gpubn.load(tmp_path / "model.json")
     for rows in (frame[3:4], frame[4:][["c", "a", "b"]]):

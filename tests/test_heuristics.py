@@ -85,10 +85,8 @@ def test_the_best_tree_equals_brute_force(seed):
 @pytest.mark.parametrize("seed", range(8))
 def test_a_climb_ends_where_no_move_gains(seed, algorithm):
     frame, cap = naive.table(seed, 2000, [2, 3, 2, 3, 2, 2, 2]), [None, 2][seed % 2]
-    result, scores = (
-        gpubn.learn(frame, algorithm=algorithm, score="k2", max_parents=cap),
-        naive.all_scores(frame, "k2", cap),
-    )
+    result = gpubn.learn(frame, algorithm=algorithm, score="k2", max_parents=cap)
+    scores = naive.all_scores(frame, "k2", cap)
     edges = set(result.dag.edges)
     assert result.score >= gpubn.learn(frame, algorithm="hill-climbing", score="k2", max_parents=cap).score
     for edge in permutations(frame, 2):

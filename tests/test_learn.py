@@ -28,10 +28,8 @@ def test_exact_equals_brute_force_on_every_backend(backend, score):
 
 @pytest.mark.parametrize("seed", range(24))
 def test_every_exact_search_equals_brute_force(seed):
-    frame, weights = (
-        naive.table(seed, 120, [2, 3, 2, 4, 2]),
-        naive.weights(["none", "small", "fractions"][seed % 3], 120),
-    )
+    frame = naive.table(seed, 120, [2, 3, 2, 4, 2])
+    weights = naive.weights(["none", "small", "fractions"][seed % 3], 120)
     data, score, cap = gpubn.Dataset(frame, weights=weights), naive.SCORES[seed // 4], [None, 0, 1, 2][seed % 4]
     best = naive.best_score(naive.all_scores(frame, score, cap, weights))
     for algorithm in ("auto", "exact", "dp", "astar", "bfbnb", "dfbnb", "weighted-astar"):

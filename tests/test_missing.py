@@ -14,10 +14,8 @@ from gpubn.graph import cpdag, shd
 @pytest.mark.parametrize(("shared", "kind"), [(0, "none"), (0, "fractions"), (9, "small")])
 def test_each_test_leaves_out_its_own_incomplete_rows(backend, kind, shared, monkeypatch):
     monkeypatch.setattr(Counter, "shared_size", lambda *_: shared)
-    frame, weights = (
-        naive.table(3, 400, [2, 3, 2, 4, 5, 3] if shared else [2, 3, 2, 40, 300, 3], noise=0.5),
-        naive.weights(kind, 400),
-    )
+    frame = naive.table(3, 400, [2, 3, 2, 4, 5, 3] if shared else [2, 3, 2, 40, 300, 3], noise=0.5)
+    weights = naive.weights(kind, 400)
     frame = naive.blanked(frame, np.array([0.1, 0.7, 0, 0.2, 0.1, 0.1]))
     tests = [(x, y, given) for x, y, *given in ["ab", "ca", "acb", "fcab", "cf", "dea", "acde"]]
     found = gpubn.ci_tests(data := gpubn.Dataset(frame, weights=weights), tests, backend=backend)

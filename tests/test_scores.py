@@ -74,10 +74,8 @@ def test_a_large_batch_equals_its_families_one_by_one(kind):
     """Only a large batch repays bit planes and merged rows."""
     frame, random = naive.table(0, 20_000, [2, 3, 4, 2, 1, 9, 3, 40], noise=0.05), np.random.default_rng(0)
     orders = [random.permutation(frame.columns).tolist() for _ in range(5000)]
-    families, weights = (
-        [(order[0], order[1 : 1 + i % 6]) for i, order in enumerate(orders)],
-        naive.weights(kind, len(frame)),
-    )
+    families = [(order[0], order[1 : 1 + i % 6]) for i, order in enumerate(orders)]
+    weights = naive.weights(kind, len(frame))
     together = gpubn.local_scores(gpubn.Dataset(frame, weights=weights), families, score="bdeu", backend="cpu")
     alone = [
         gpubn.local_scores(gpubn.Dataset(frame, weights=weights), [f], score="bdeu", backend="cpu")[0]

@@ -14,11 +14,9 @@ def check(backend: Backend) -> None:
     """Raise if the backend fails or is wrong."""
     arity = np.array([2, 3, 4, 2, 3])
     codes = np.random.default_rng(0).integers(arity[:, None], size=(5, 700), dtype=np.uint8)
-    table, budget, cell = (
-        Table(codes, None, arity, np.arange(5)),
-        Budget(1, 1 << 28),
-        Cell(int(Term.ENTROPY), 1.0, 2.0**40),
-    )
+    table = Table(codes, None, arity, np.arange(5))
+    budget = Budget(1, 1 << 28)
+    cell = Cell(int(Term.ENTROPY), 1.0, 2.0**40)
     members = subsets(2, 0, 5)
     sets, priors, items = table.items.columns[members].astype(np.int32), np.ones(len(members)), table.items.count
     tables = [np.bincount(codes[x] * arity[y] + codes[y]) for x, y in sets]

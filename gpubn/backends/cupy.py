@@ -117,10 +117,8 @@ class CupyBackend(Backend):
 class CupySweep(Sweep):
     def __init__(self, choices: Choices, slot: Ints, slots: int, backend: CupyBackend) -> None:
         low = backend.sweep_bits
-        self.total, block_seconds = (
-            cp.empty((slots, 1 << low), i64),
-            backend.costs.subset * (len(choices.cost) / 30 + 2**low),
-        )
+        self.total = cp.empty((slots, 1 << low), i64)
+        block_seconds = backend.costs.subset * (len(choices.cost) / 30 + 2**low)
         self._step = max(int(LAUNCH_SECONDS / block_seconds), 256)
         halves = np.stack([choices.parents & (1 << low) - 1, choices.parents >> low], axis=1)
         arrays = slot.astype(i32), choices.start.astype(i32), halves.astype(i32), choices.cost

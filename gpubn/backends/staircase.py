@@ -27,12 +27,10 @@ def staircase(size: int, first: int, stop: int, height: int, width: int) -> Stai
     """For the itemsets whose largest item is in first..stop. A single item is all low part."""
     below = (size + 1) // 2
     if size == 1:
-        low, high, limit, offset = (
-            subsets(1, first, stop),
-            subsets(0, 0, 0),
-            np.array([stop - first]),
-            np.zeros(1, np.int64),
-        )
+        low = subsets(1, first, stop)
+        high = subsets(0, 0, 0)
+        limit = np.array([stop - first])
+        offset = np.zeros(1, np.int64)
     else:
         high = subsets(size - below, first, stop)
         high = high[np.argsort(-high[:, 0], kind="stable")]  # so that a tile's limits are alike

@@ -49,10 +49,8 @@ def _replicates(data: Dataset, options: dict[str, Any], span: tuple[int, int]) -
     counts = data.parts.map(
         lambda part, _: np.ones(part.codes.shape[1]) if part.counts is None else part.counts, budget
     )
-    weights, halve = (
-        np.concatenate(counts) * data.weights.unit,
-        isinstance(as_algorithm(options.get("algorithm", "auto")), Testing),
-    )
+    weights = np.concatenate(counts) * data.weights.unit
+    halve = isinstance(as_algorithm(options.get("algorithm", "auto")), Testing)
     randoms = (np.random.default_rng([options.get("seed", 0), replicate]) for replicate in range(*span))
     found = []
     for result in learn_each(
@@ -71,10 +69,8 @@ def bootstrap(data: Any, *, replicates: int = 200, executor: Any = None, **learn
     equivalence class points from `source` to `target`, with an undirected edge counting half each way. The other
     arguments are those of `learn_many`.
     """
-    replicates, options = (
-        whole_number(replicates, "replicates", 1),
-        {"threads": 1} | learn_options if executor else learn_options,
-    )
+    replicates = whole_number(replicates, "replicates", 1)
+    options = {"threads": 1} | learn_options if executor else learn_options
     whole_number(options.get("seed", 0), "seed", 0)
     dataset = Dataset.of(data, Budget.of(options.get("threads"), options.get("memory_limit")))
     if dataset.weights.total < 4:

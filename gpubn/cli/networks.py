@@ -58,10 +58,8 @@ def query(
 ) -> None:
     """Print the posterior of each variable."""
     model = _loaded(network, do)
-    known, wanted = (
-        options.assignment(evidence, model.names),
-        [options.variable(text, model.names) for text in variables or ()],
-    )
+    known = options.assignment(evidence, model.names)
+    wanted = [options.variable(text, model.names) for text in variables or ()]
     found = {name: model.query([name], known, samples=samples, seed=seed) for name in wanted} or model.marginals(
         known, samples=samples, seed=seed
     )

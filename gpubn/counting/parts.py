@@ -121,11 +121,9 @@ class PartRows(Rows):
     def sum_rows(self, sets: Ints, priors: Floats, cell: Cell, budget: Budget, pooled: bool = False) -> Ints:
         """In as few passes as memory allows."""
         pools = self.table.pools(sets, pooled)
-        cells, sums, room = (
-            self.table.cells(sets),
-            np.empty_like(pools),
-            min(budget.memory // (64 * budget.threads), 4 * MOST_CELLS),
-        )
+        cells = self.table.cells(sets)
+        sums = np.empty_like(pools)
+        room = min(budget.memory // (64 * budget.threads), 4 * MOST_CELLS)
         whole = cells <= min(room, MOST_CELLS)
         chosen, rest = np.flatnonzero(whole), np.flatnonzero(~whole)
         for part in (
@@ -146,11 +144,9 @@ class PartRows(Rows):
         """A pass for each set, in which only its occupied cells travel."""
         for at, row in enumerate(sets):
             own = row[row >= 0]
-            columns, arity, limit = (
-                own if self._columns is None else self._columns[own],
-                self.table.arity[own],
-                Budget(1, budget.memory),
-            )
+            columns = own if self._columns is None else self._columns[own]
+            arity = self.table.arity[own]
+            limit = Budget(1, budget.memory)
 
             def cells(part: Part, _: int, columns: Ints = columns, arity: Ints = arity) -> Table:
                 codes, counts = part.counted()

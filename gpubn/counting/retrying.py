@@ -21,10 +21,8 @@ def with_smaller_slabs(call: F) -> F:
     def retrying(*arguments: Any, **options: Any) -> Any:
         if (options.get("backend") or backends.current()) == "cpu":
             return call(*arguments, **options)
-        bound, budget = (
-            signature(call).bind(*arguments, **options),
-            Budget.of(options.get("threads"), options.get("memory_limit")),
-        )
+        bound = signature(call).bind(*arguments, **options)
+        budget = Budget.of(options.get("threads"), options.get("memory_limit"))
         for name, value in bound.arguments.items():
             if isinstance(value, Iterator):  # which could not be read twice
                 bound.arguments[name] = Dataset.of(value, budget) if name == "data" else list(value)

@@ -128,10 +128,8 @@ def _local_batches(
     for table in tables:
         if odd := (header := header or table.columns.keys()) ^ table.columns.keys():
             raise InputError(f"{table.origin} and the first differ in their columns: {listed(sorted(odd, key=str))}")
-        own, done = (
-            weights[done : done + table.n_rows] if isinstance(weights, np.ndarray) else weights,
-            done + table.n_rows,
-        )
+        own = weights[done : done + table.n_rows] if isinstance(weights, np.ndarray) else weights
+        done = done + table.n_rows
         if not isinstance(own, np.ndarray) or len(own) == table.n_rows:
             batch = _read(table, names, own, options, budget)
             if done == table.n_rows and any(

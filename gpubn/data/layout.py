@@ -25,10 +25,8 @@ def usual_width(records: list[Record]) -> int:
 
 def find_header(records: list[Record]) -> Record:
     """Among the first records that hold anything."""
-    width, length = (
-        max(sum(map(bool, record.fields)) for record in records),
-        mode(len(record.fields) for record in records[::-1]),
-    )
+    width = max(sum(map(bool, record.fields)) for record in records)
+    length = mode(len(record.fields) for record in records[::-1])
 
     def heads(at: int) -> bool:
         """Whether a record is unlike those below it, which are like each other."""

@@ -35,10 +35,8 @@ def _number_rows(starts: Ints, content: Ints, origin: int, masks: Ints, slots: I
         start, size = peek(starts, row) - origin, peek(starts, row + 1) - peek(starts, row)
         if size > LONGEST:
             return -1
-        first, second = (
-            peek_word(content, start) & peek(masks, 4 * size),
-            peek_word(content, start + 8) & peek(masks, 4 * size + 1),
-        )
+        first = peek_word(content, start) & peek(masks, 4 * size)
+        second = peek_word(content, start + 8) & peek(masks, 4 * size + 1)
         third = peek_word(content, start + 16) & peek(masks, 4 * size + 2)
         at = ((first + 31 * second + 961 * third) * -7046029254386353131 >> 54 & SLOTS - 1) * 4
         while (

@@ -151,10 +151,8 @@ def read_csv(
         if header.end == len(lines) and not file.read(1):
             raise InputError(f"{path} has a header but no rows")
         for number, table in enumerate(_read_rows(path, encoding, separator, header, cells, budget.threads)):
-            pairs, seconds = (
-                [*zip(header.fields, table.columns, strict=True)],
-                3e-9 * table.num_rows * table.num_columns,
-            )
+            pairs = [*zip(header.fields, table.columns, strict=True)]
+            seconds = 3e-9 * table.num_rows * table.num_columns
             columns = budget.map(
                 lambda pair: _column(path, pair[0], pair[1], separator, len(header.fields)), pairs, seconds
             )

@@ -42,12 +42,10 @@ class BayesianNetworkClassifier(ClassifierMixin, BaseEstimator):
         backend: str | None = None,
         threads: int | None = None,
     ) -> None:
-        self.algorithm, self.criterion, self.max_parents, self.constraints = (
-            algorithm,
-            criterion,
-            max_parents,
-            constraints,
-        )
+        self.algorithm = algorithm
+        self.criterion = criterion
+        self.max_parents = max_parents
+        self.constraints = constraints
         self.prior, self.bins, self.states, self.time_limit, self.seed = prior, bins, states, time_limit, seed
         self.backend, self.threads = backend, threads
 

@@ -59,10 +59,8 @@ class Job:
         self.settled, self.complete = (edges, score), True
 
     def solve(self, sets: ParentSets, seconds: float = inf) -> Solver:
-        size, advice = (
-            len(sets) * family_bytes(sets.parents.shape[1]),
-            "prune them, lower max_parents or raise memory_limit",
-        )
+        size = len(sets) * family_bytes(sets.parents.shape[1])
+        advice = "prune them, lower max_parents or raise memory_limit"
         self.budget.require(size, f"searching {len(sets):,} parent sets", advice)
         self.solver = self._solver(sets)
         self.solver.run(seconds)

@@ -90,10 +90,8 @@ class Tiny:
         scores, _, kept = self._families(sums)
         owner, bits = np.nonzero(kept)
         parents = -np.sort(-np.where(bits[:, None] >> np.arange(len(self._columns)) & 1, self._columns, -1))
-        parents, child, score = (
-            parents[:, : np.bitwise_count(bits).max()],
-            self._columns[owner],
-            scores[kept] * self._formula.grid,
-        )
+        parents = parents[:, : np.bitwise_count(bits).max()]
+        child = self._columns[owner]
+        score = scores[kept] * self._formula.grid
         order = np.lexsort((-score, child))
         return ParentSets.of_sorted(self.request.data.names, child[order], parents[order], score[order])

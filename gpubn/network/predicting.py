@@ -34,10 +34,8 @@ def _refuse_impossible(totals: Floats, index: pd.Index) -> None:
 def predict_proba(
     schema: Schema, engine: Engine, data: Any, variable: int, unknown: str, impossible: str, budget: Budget
 ) -> pd.DataFrame:
-    strict, codes = (
-        raises(impossible, "impossible"),
-        row_codes(schema, data, raises(unknown, "unknown"), budget, variable),
-    )
+    strict = raises(impossible, "impossible")
+    codes = row_codes(schema, data, raises(unknown, "unknown"), budget, variable)
     found, index = np.ones((schema.arity[variable], codes.shape[1])), _index(data, codes.shape[1])
 
     def keep(_: int, rows: Ints, posterior: Floats) -> None:

@@ -72,10 +72,8 @@ def plot_graph(
     y = np.array(layout.height) * (2 * max(half_height) + (22 if groups else 8))
     gap = GAP + max(y.max() - 300, 0) / 14
     x = (np.cumsum(2 * reach + gap) - reach - gap)[layout.layer]
-    low, high = (
-        np.array([-PAD, -max(half_height) - 18 * groups - PAD]),
-        np.array([(2 * reach + gap).sum() - gap + PAD, y.max() + max(half_height) + PAD]),
-    )
+    low = np.array([-PAD, -max(half_height) - 18 * groups - PAD])
+    high = np.array([(2 * reach + gap).sum() - gap + PAD, y.max() + max(half_height) + PAD])
     ax, scale = _axes(ax, low, high, other is not None)
 
     ports: dict[tuple[int, int], list[int]] = defaultdict(list)  # the neighbours on each side of a node, top first

@@ -34,10 +34,8 @@ def _sizes(lattice: Lattice, deepest: int, probe: bool) -> Iterator[Outlook]:
     keys, children = random.random((CHAINS, n)), np.flatnonzero(lattice.is_child)
     child, choices = children[keys[:, children].argmin(axis=1)], np.full(n, n - 1)
     if variables.allowed is not None:
-        keys, choices = (
-            keys + ~variables.allowed[:, variables.slot[child]].T,
-            variables.allowed.sum(axis=0)[variables.slot],
-        )
+        keys = keys + ~variables.allowed[:, variables.slot[child]].T
+        choices = variables.allowed.sum(axis=0)[variables.slot]
     keys[np.arange(CHAINS), child] = -1
     chains = np.argsort(keys)  # a child, then one parent after another
     best, is_open = np.full(CHAINS, -inf), np.ones(CHAINS, bool)

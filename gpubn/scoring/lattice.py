@@ -66,10 +66,8 @@ class Lattice:
         self._names, self._given_names = (
             xp.asarray(scope.counter.columns[each]) for each in (self.columns, self.given)
         )
-        alone, score_alone = (
-            xp.asarray(scope.counter.columns[constants][None]),
-            0 - scorer.formula.edge_cost * len(self.given),
-        )
+        alone = xp.asarray(scope.counter.columns[constants][None])
+        score_alone = 0 - scorer.formula.edge_cost * len(self.given)
         self.first = [self._families(alone, xp.zeros(len(constants), int), xp.full(len(constants), score_alone))]
         self.depth, self.exhausted = -1, not self.is_child.any()
         self.given_cells, self._started = table.cells(self.given[None]), False
@@ -147,10 +145,8 @@ class Lattice:
         if plan.from_supports and self.sharers:
             self.counter.keep_supports(parents + 1)
         level, variables = _moved(self._level, backend.upload), _moved(self.variables, backend.upload)
-        step, sums = (
-            self._slab_length(size),
-            self.counter.sums_from_supports if plan.from_supports else self.counter.sums,
-        )
+        step = self._slab_length(size)
+        sums = self.counter.sums_from_supports if plan.from_supports else self.counter.sums
 
         def do_slab(supports: Supports | None, span: tuple[int, int]) -> Outcome:
             nonlocal held, done
@@ -212,10 +208,8 @@ class Lattice:
         counted = None
         if self.depth < 0:
             members = np.arange(*span, dtype=np.int32)[None]
-            cells, rival = (
-                self.variables.arity[members[0]] * self.given_cells,
-                np.where(self.is_child[members], -inf, inf),
-            )
+            cells = self.variables.arity[members[0]] * self.given_cells
+            rival = np.where(self.is_child[members], -inf, inf)
             singles = members, np.zeros(members.shape, np.int64), cells, rival
             slab = Slab(*map(backend.upload, singles))
         else:

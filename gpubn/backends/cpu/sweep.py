@@ -56,10 +56,8 @@ class CpuSweep(Sweep):
         middle = (choices.parents & (1 << low) - 1) >> page
         group = np.frexp(middle & -middle)[1].astype(np.uint8)
         by = np.argsort(group, kind="stable")
-        start, child = (
-            np.searchsorted(group[by], np.arange(low - page + 2)),
-            np.repeat(range(n), np.diff(choices.start)),
-        )
+        start = np.searchsorted(group[by], np.arange(low - page + 2))
+        child = np.repeat(range(n), np.diff(choices.start))
         self._plan = _Plan(
             n, low, page, choices.flip, start, child[by], choices.parents[by], choices.cost[by], _BARRED, slot
         )
@@ -157,11 +155,9 @@ def _solve_block(plan: _Plan, high: int, tables: Ints, table_at: Ints, live: Int
             upper = offered >> bit
             if not upper & 1 or upper == before >> bit:  # the tables of unchanged upper bits still hold
                 continue
-            depth, lacking, gone = (
-                popcount(upper),
-                ~(upper << bit) & (1 << bits) - 1,
-                placed >> page + bit << page + bit,
-            )
+            depth = popcount(upper)
+            lacking = ~(upper << bit) & (1 << bits) - 1
+            gone = placed >> page + bit << page + bit
             mine = table_at[depth]
             for v in range(n):
                 mine[v] = table_at[depth - 1, v]

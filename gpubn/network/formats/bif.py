@@ -115,10 +115,8 @@ def _fill(line: int, family: list[str], parts: list[Any], table: Floats, states:
     codes, rows = [dict(zip(own, range(len(own)), strict=True)) for own in states[:-1]], dict[int, _Entry]()
     if len(parts) == 1 and isinstance(parts[0], Token) and _fill_at_once(parts[0], lines, codes):
         return
-    entries, covered = (
-        [entry for part in parts for entry in (_rows(part) if isinstance(part, Token) else [part])],
-        False,
-    )
+    entries = [entry for part in parts for entry in (_rows(part) if isinstance(part, Token) else [part])]
+    covered = False
     for entry in entries:
         if isinstance(entry.given, str):
             found = numbers(

@@ -65,10 +65,8 @@ def _document(text: str) -> _Element:
         raise InputError(f"line {parser.CurrentLineNumber}: entities are not allowed")
 
     parser.buffer_text, parser.StartElementHandler, parser.EntityDeclHandler = True, start, refuse
-    parser.EndElementHandler, parser.CharacterDataHandler = (
-        lambda _: path.pop(),
-        lambda data: path[-1].pieces.append(data),
-    )
+    parser.EndElementHandler = lambda _: path.pop()
+    parser.CharacterDataHandler = lambda data: path[-1].pieces.append(data)
     try:
         parser.Parse(text.encode("latin-1"), True)
     except expat.ExpatError as error:

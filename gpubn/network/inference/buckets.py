@@ -55,10 +55,8 @@ def plant(net: Net, relevant: Flags, free: Flags, together: Sequence[int] = (), 
     arity, attempt_cost = net.arity[variables], 10_000 + 600 * len(variables) + len(variables) ** 2 // 4  # in entries
     best, attempts = eliminate(arity, starts, members, 0), 1
     while attempts < min(best[2] * uses / (3 * attempt_cost + 1), MOST_ATTEMPTS if best[2] < 1e4 * MOST_ENTRIES else 3):
-        best, attempts = (
-            min(best, eliminate(arity, starts, members, attempts), key=lambda found: found[2]),
-            attempts + 1,
-        )
+        best = min(best, eliminate(arity, starts, members, attempts), key=lambda found: found[2])
+        attempts = attempts + 1
     _check(best[2])
 
     scope_start, scope, count = best[0], variables[best[1]], len(variables)
@@ -69,17 +67,13 @@ def plant(net: Net, relevant: Flags, free: Flags, together: Sequence[int] = (), 
     home = np.minimum.reduceat(np.where(held, bucket_of[net.family], count), net.family_start[:-1])
     senders, tables = np.flatnonzero(parent >= 0), np.flatnonzero(relevant)
     takers, inputs = np.append(home[tables], parent[senders]), np.append(tables, ~senders)
-    order, holder, smallest = (
-        np.argsort(takers, kind="stable"),
-        np.repeat(np.arange(count), np.diff(scope_start)),
-        np.full(n, -1),
-    )
+    order = np.argsort(takers, kind="stable")
+    holder = np.repeat(np.arange(count), np.diff(scope_start))
+    smallest = np.full(n, -1)
     by_size = np.argsort(-size[holder])
     smallest[scope[by_size]] = holder[by_size]
-    start, input_start = (
-        np.append(0, np.cumsum(size + size // net.arity[first])),
-        np.searchsorted(takers[order], np.arange(count + 2)),
-    )
+    start = np.append(0, np.cumsum(size + size // net.arity[first]))
+    input_start = np.searchsorted(takers[order], np.arange(count + 2))
     return Tree(
         bucket_of,
         smallest,

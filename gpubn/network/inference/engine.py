@@ -82,10 +82,8 @@ class Engine:
         wanted, arity = np.zeros(len(tree.size), bool), self.net.arity
         wanted[buckets] = True
         distribute(arity, tree, wanted, work)
-        starts, members = (
-            np.array([0, *accumulate(map(len, runs))]),
-            np.array([v for run in runs for v in run], np.int64),
-        )
+        starts = np.array([0, *accumulate(map(len, runs))])
+        members = np.array([v for run in runs for v in run], np.int64)
         out = np.zeros((np.multiply.reduceat(arity[members], starts[:-1]).sum(), len(work.offsets)))
         read(arity, tree, buckets, starts, members, work, out.reshape(-1))
         return out

@@ -58,10 +58,8 @@ def eliminate(arity: Ints, starts: Ints, members: Ints, attempt: int) -> tuple[I
         for variable in range(n):
             if stale[variable]:
                 noise = 1 + (attempt > 2) * 0.6 * uniform(attempt << 40, step * n + variable)
-                costs[variable], stale[variable] = (
-                    noise * _cost(joined, variable, arity, logs, attempt % 3, around),
-                    False,
-                )
+                costs[variable] = noise * _cost(joined, variable, arity, logs, attempt % 3, around)
+                stale[variable] = False
             if costs[variable] < least:
                 best, least = variable, costs[variable]
         count, log_size = _listed(joined[best], around), logs[best]

@@ -261,10 +261,8 @@ def distribute(arity: Ints, tree: Tree, wanted: Flags, work: Work) -> None:
         count = len(message)
         _fill(message, count, 1.0 if up < 0 else 0.0)
         if up >= 0:
-            axes, own = (
-                tree.scope[tree.scope_start[up] : tree.scope_start[up + 1]],
-                tree.scope[tree.scope_start[b] + 1 : tree.scope_start[b + 1]],
-            )
+            axes = tree.scope[tree.scope_start[up] : tree.scope_start[up + 1]]
+            own = tree.scope[tree.scope_start[b] + 1 : tree.scope_start[b + 1]]
             _combine(POOL, work.entries[tree.start[up] * lanes :], axes, message, own, arity, lanes, work)
         for first in range(0, count, len(above)):
             length, part = min(len(above), count - first), message[first:]
@@ -298,10 +296,8 @@ def add_expected(net: Net, tree: Tree, codes: Ints, weights: Floats, work: Work,
         b, entries = tree.home[variable], _locate(net, tree, variable, codes, work)
         _fill(work.factor, entries * lanes, 1.0 if b < 0 else 0.0)
         if b >= 0:
-            axes, own = (
-                tree.scope[tree.scope_start[b] : tree.scope_start[b + 1]],
-                net.family[net.family_start[variable] : net.family_start[variable + 1]],
-            )
+            axes = tree.scope[tree.scope_start[b] : tree.scope_start[b + 1]]
+            own = net.family[net.family_start[variable] : net.family_start[variable + 1]]
             _combine(POOL, work.entries[tree.start[b] * lanes :], axes, work.factor, own, net.arity, lanes, work)
             _locate(net, tree, variable, codes, work)
         for entry in range(entries):

@@ -50,10 +50,8 @@ class BranchAndCut:
         if not self._arcs and prices.lower > self.root_prices.lower:
             self.root_prices = prices
         poor = prices.lower - self._branch_lower < POOR * (part.cost - self._branch_lower) and before > 0
-        self._poor, self._branch_lower = (
-            self._poor + 1 if poor else max(self._poor - 1, 0),
-            max(self._branch_lower, prices.lower),
-        )
+        self._poor = self._poor + 1 if poor else max(self._poor - 1, 0)
+        self._branch_lower = max(self._branch_lower, prices.lower)
         part.improve(_rounded(point), 0, 0, self.budget)
         self._seconds += 2e-5 * part.problem.n + 5e-9 * part.problem.parents.size
 

@@ -76,10 +76,8 @@ def better_orders(problem: Problem, order: Ints, seed: int, seconds: float, budg
                     return
                 if walk(random.random((min(ceil(rounds) - done, MOST_ROUNDS), 3 * MOST_SHAKES + 2)), first * heat):
                     yield best[ORDER, :n].copy()
-        first, rounds = (
-            HOTTEST * problem.cost[best[CHOICE, :n]].sum() / n * 10 ** -random.uniform(0, 2),
-            rounds * GROWTH,
-        )
+        first = HOTTEST * problem.cost[best[CHOICE, :n]].sum() / n * 10 ** -random.uniform(0, 2)
+        rounds = rounds * GROWTH
 
 
 @inlined
