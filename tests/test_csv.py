@@ -123,3 +123,10 @@ def test_numbers_that_may_be_codes_or_thousands(tmp_path):
         with pytest.raises(gpubn.InputError, match="thousands"):
             read(tmp_path, f"x;y\n800;a\n4{mark}988;a\n", bins={"x": 2})
     assert read(tmp_path, "w;y\n1,5;a\n2,125;b\n", weights="w")[1] == [1.5, 2.125]
+
+
+@pytest.mark.parametrize("separator", ",;")
+def test_a_very_long_header(tmp_path, separator):
+    names = [f"{'question ' * 30}{at}" for at in range(600)]
+    (tmp_path / "t.csv").write_text("\n".join(map(separator.join, [names, "0" * 600, "1" * 600])))
+    assert gpubn.Dataset(tmp_path / "t.csv").names == names

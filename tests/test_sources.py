@@ -177,7 +177,9 @@ def test_limits(monkeypatch):
         gpubn.Dataset(np.zeros((2, 50_001), np.int8))
     with pytest.raises(gpubn.InputError, match="65,535 states"):
         gpubn.Dataset(np.arange(70_000)[:, None])
-    monkeypatch.setattr("gpubn.data.encoding.MOST_ROWS", 4)
+    with pytest.raises(gpubn.LimitError, match="2,147,483,648 rows"):
+        gpubn.Dataset(np.broadcast_to(np.int8(0), (2**31, 100)))
+    monkeypatch.setattr("gpubn.data.sources.MOST_ROWS", 4)
     with pytest.raises(gpubn.LimitError, match="5 rows"):
         gpubn.Dataset(FRAME)
 

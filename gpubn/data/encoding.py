@@ -17,11 +17,10 @@ from gpubn.data.labels import doubtful_marks, is_missing, markers, numbers, tidy
 from gpubn.data.matching import UNKNOWN, match, unknown_error
 from gpubn.data.options import Options
 from gpubn.data.parts import DaskParts, LocalParts, Parts
-from gpubn.data.sources import PART_CELLS, RawTable, in_memory
+from gpubn.data.sources import MOST_ROWS, PART_CELLS, RawTable, check_rows, in_memory
 from gpubn.data.states import MOST_LABELS, Seen, infer_schema
 from gpubn.data.weights import Weights, check_length, checked_weights
 
-MOST_ROWS = 2**31 - 2**20  # of one part
 MOST_COLUMNS = 50_000
 MOST_HELD = 1 << 28  # bytes of a table that is too large to hold whole
 
@@ -71,8 +70,7 @@ def _each_column(job: Callable[[int], Any], columns: list[Any], n_rows: int, bud
 
 
 def _read(table: RawTable, names: list[Hashable], weights: Any, options: Options, budget: Budget) -> _Batch:
-    if table.n_rows > MOST_ROWS:
-        raise LimitError(f"a table has {table.n_rows:,} rows and the limit is {MOST_ROWS:,}; give it in batches")
+    check_rows(table.n_rows)
     values = [table.columns[name] for name in names]
     if isinstance(weights, str):
         weights = _column_weights(weights, as_column(weights, table.columns[weights]))

@@ -13,11 +13,12 @@ from pandas.api.types import is_list_like
 
 from gpubn.core.arrays import device_namespace
 from gpubn.core.budget import Budget
-from gpubn.core.errors import InputError, listed
+from gpubn.core.errors import InputError, LimitError, listed
 from gpubn.core.files import local
 from gpubn.core.schema import repeated
 from gpubn.data.columns import Column, Kind, by_column
 
+MOST_ROWS = 2**31 - 2**20  # of one part
 PART_CELLS = 1 << 25  # that are read from a large file at once
 PARQUET, SHEETS = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 SUFFIXES = (*PARQUET, *SHEETS, ".csv", ".tsv", ".csv.gz", ".tsv.gz")
@@ -40,6 +41,11 @@ class RawTable(NamedTuple):
         return cls(dict(zip(names, columns, strict=True)), n_rows, named, origin)
 
 
+def check_rows(n_rows: int) -> None:
+    if n_rows > MOST_ROWS:
+        raise LimitError(f"a table has {n_rows:,} rows and the limit is {MOST_ROWS:,}; give it in batches")
+
+
 def in_memory(source: Any) -> RawTable:
     if isinstance(source, Mapping):
         try:
@@ -56,6 +62,7 @@ def in_memory(source: Any) -> RawTable:
         return RawTable.of(*arrow_columns(source))
     if source.ndim != 2:
         raise InputError(f"an array of data needs two axes, rows and columns, but this one has shape {source.shape}")
+    check_rows(len(source))
     if np.ma.is_masked(source):
         source = np.where(source.mask, None, source.data)
     source = np.asarray(source) if isinstance(source, np.ndarray) else source

@@ -39,16 +39,18 @@ def _layout(path: PathLike, lines: list[str]) -> tuple[str, Record]:
         raise InputError(f"{path} is not a CSV file in this encoding; if it is text, {_ADVICE}")
     hints = [hint[1] for line in lines if (hint := re.fullmatch(r"sep=(.)\s*", line))]  # as Excel takes them
     lines = ["\n" if re.fullmatch(r"sep=.\s*", line) else line for line in lines]
-    splits = {separator: _records(lines, separator) for separator in SEPARATORS}
+    # Split by a separator that it lacks, a long line would be one field, too large for the csv module.
+    present = [each for each in SEPARATORS if any(each in line for line in lines)] or [","]
+    splits = {each: _records(lines, each) for each in present}
 
     def evenness(separator: str) -> int:
         lengths = [len(record.fields) for record in splits[separator]]
         return max((lengths.count(length) for length in set(lengths) if length > 1), default=0)
 
-    separator = max(SEPARATORS, key=evenness)
+    separator = max(present, key=evenness)
     separator = separator if 2 * evenness(separator) >= len(splits[separator]) else ","
     separator = hints[0] if hints and hints[0] in splits else separator
-    records = splits[separator]
+    records = splits[separator] if separator in splits else _records(lines, separator)
     if not records:
         raise InputError(f"{path} is empty, or starts with {HEAD_LINES} empty lines")
     words = {len(record.fields[0].split()) for record in records}
