@@ -2,6 +2,7 @@ import decimal
 import os
 import re
 import zipfile
+from pathlib import Path
 
 import naive
 import numpy as np
@@ -17,6 +18,7 @@ import gpubn
 
 COLUMNS = {"sky": ["sun", "None", None, " sun", "rain"], "n": [1, 10, 2, None, 2], "x": [0.5, 1.0, 1.0, 0.5, 1.0]}
 FRAME = pd.DataFrame(COLUMNS)
+SHEETS = Path(__file__).parent / "sheets"  # one table, as xlwt, pyxlsbwriter and odfpy write it
 
 
 def contents(source, **options):
@@ -75,6 +77,21 @@ def test_declared_order_survives(tmp_path):
         assert contents(source) == ({"size": order}, [[2, 255, 0]])
 
 
+def test_parquet_keeps_only_the_used_categories_of_numbers(tmp_path):
+    pd.DataFrame({"n": pd.Categorical([20, 10, 30], order := [30, 10, 99, 20])}).to_parquet(tmp_path / "t.parquet")
+    assert contents(tmp_path / "t.parquet") == ({"n": [10, 20, 30]}, [[1, 0, 2]])
+    assert contents(tmp_path / "t.parquet", states={"n": order}) == ({"n": order}, [[3, 1, 0]])
+
+
+@pytest.mark.parametrize("suffix", ["xls", "xlsb", "ods"])
+def test_other_kinds_of_spreadsheet(suffix):
+    days = ["2020-01-02", "2020-01-02 04:05:00"]
+    assert contents(SHEETS / f"weather.{suffix}") == (
+        {"wet": ["FALSE", "TRUE"], "n": [1, 2.5], "2020": ["007", "café"], "day": days},
+        [[1, 0, 1], [0, 0, 1], [1, 255, 0], [0, 0, 1]],
+    )
+
+
 def test_spreadsheets(tmp_path):
     book = openpyxl.Workbook()
     for row in [["Weather log"], [], ["wet", "n", 2020], [True, 1, "a"], [], [False, "1", "#N/A"], [True, 2.0, "b"]]:
@@ -96,7 +113,7 @@ def test_spreadsheets(tmp_path):
         gpubn.Dataset(path, sheet="Sheet")
 
 
-@pytest.mark.parametrize("name", ["t.xlsx", "t.xls", "t.parquet"])
+@pytest.mark.parametrize("name", ["t.xlsx", "t.xls", "t.xlsb", "t.ods", "t.parquet"])
 def test_a_file_of_another_kind(tmp_path, name):
     with pytest.raises(gpubn.InputError, match="cannot read"):
         gpubn.Dataset(tmp_path / name)

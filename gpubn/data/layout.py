@@ -45,8 +45,14 @@ def find_header(records: list[Record]) -> Record:
     return next((record for at, record in enumerate(records) if not is_title(at, record.fields)), records[0])
 
 
-def without_padding(path: PathLike, names: list[str], columns: list[Column]) -> tuple[list[str], list[Column]]:
-    """Spreadsheets save empty rows and columns as bare separators. pandas and R number the rows, under no name."""
+def without_padding(
+    path: PathLike, names: list[str], columns: list[Column], blank_rows: bool
+) -> tuple[list[str], list[Column]]:
+    """Spreadsheets save empty rows and columns as bare separators. pandas and R number the rows, under no name.
+
+    With `blank_rows`, a row of empty cells is an observation, and stays.
+    """
+    whole = columns
     empty = [np.array([not label.strip() for label in column.labels], bool) for column in columns]
     if len(columns) > 1 and all(flags.any() for flags in empty):
         rows = ~np.logical_and.reduce([column.spread(flags) for flags, column in zip(empty, columns, strict=True)])
@@ -60,7 +66,7 @@ def without_padding(path: PathLike, names: list[str], columns: list[Column]) -> 
         raise InputError(f"{path} ends with a row named {label!r}; remove it, since it is no observation")
     if unnamed := [place + 1 for place in kept if not names[place]]:
         raise InputError(f"column {unnamed[0]} of {path} has no name; name it or remove it")
-    return [names[place] for place in kept], [columns[place] for place in kept]
+    return [names[place] for place in kept], [(whole if blank_rows else columns)[place] for place in kept]
 
 
 def check_header(path: PathLike, names: list[str], columns: list[Column]) -> None:
@@ -74,5 +80,9 @@ def check_header(path: PathLike, names: list[str], columns: list[Column]) -> Non
         return len(column.codes) > 4 * len(column.labels) and np.count_nonzero(column.codes == column.codes[0]) == 1
 
     if len(columns) > 1 and all(map(starts_oddly, columns)):
-        first = listed((column.labels[column.codes[0]] for column in columns), 3)
-        raise InputError(f"the first row of {path}, {first}, is like no other; if it is a second header, keep only one")
+        first = [column.labels[column.codes[0]] for column in columns]
+        if any(map(str.strip, first)):
+            raise InputError(
+                f"the first row of {path}, {listed(first, 3)}, is like no other; "
+                "if it is a second header, keep only one"
+            )

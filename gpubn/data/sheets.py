@@ -4,6 +4,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Hashable
+from datetime import datetime, time
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ MOST_CELLS = 50_000_000
 
 def _text(cell: Any) -> str:
     """As a CSV file of the sheet would have it."""
+    if isinstance(cell, datetime) and cell.time() == time.min:  # Excel's readers give a date, but not OpenDocument's
+        cell = cell.date()
     return str(cell).upper() if isinstance(cell, bool) else str(tidy(cell))
 
 
@@ -56,18 +59,20 @@ def _rows(path: Path, sheet: str | None) -> list[list[Any]]:
         return book.get_sheet_by_name(sheet).to_python()
 
 
-def read_sheet(path: Path, sheet: str | None) -> tuple[list[Hashable], list[Column]]:
+def read_sheet(path: Path, sheet: str | None, blank_rows: bool = False) -> tuple[list[Hashable], list[Column]]:
     try:
-        rows = [row for row in _rows(path, sheet) if any(cell != "" for cell in row)]
+        rows = _rows(path, sheet)
     except (OSError, CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"cannot read {path} as a spreadsheet: {error}") from None
-    records = [Record(end, [*map(_text, row)]) for end, row in enumerate(rows[:HEAD_LINES], 1)]
-    if not rows or (header := find_header(records)).end == len(rows):
+    filled = [at for at, row in enumerate(rows) if any(cell != "" for cell in row)]
+    records = [Record(at + 1, [*map(_text, rows[at])]) for at in filled[:HEAD_LINES]]
+    if not filled or (header := find_header(records)).end > filled[-1]:
         raise InputError(f"{path} has no rows")
+    body = rows[header.end : filled[-1] + 1] if blank_rows else [rows[at] for at in filled if at >= header.end]
     columns = []
-    for cells in zip(*rows[header.end :], strict=True):
+    for cells in zip(*body, strict=True):
         column = from_values(np.array([_text(cell) if type(cell) is bool else cell for cell in cells], object))
         columns.append(Column([*map(_text, column.labels)], column.codes, Kind.TYPED))
-    names, columns = without_padding(path, header.fields, columns)
+    names, columns = without_padding(path, header.fields, columns, blank_rows)
     check_header(path, names, columns)
     return [*names], columns

@@ -136,7 +136,7 @@ def _column(path: PathLike, name: str, values: Any, separator: str, width: int) 
 
 
 def read_csv(
-    path: PathLike, encoding: str | None, cells: int, budget: Budget
+    path: PathLike, encoding: str | None, cells: int, budget: Budget, blank_rows: bool = False
 ) -> Iterator[tuple[list[Hashable], list[Column]]]:
     try:
         encoding = "utf-8-sig" if encoding is None or codecs.lookup(encoding).name == "utf-8" else encoding
@@ -158,7 +158,7 @@ def read_csv(
             columns = budget.map(
                 lambda pair: _column(path, pair[0], pair[1], separator, len(header.fields)), pairs, seconds
             )
-            names, columns = without_padding(path, header.fields, columns)
+            names, columns = without_padding(path, header.fields, columns, blank_rows)
             if not number:
                 check_header(path, names, columns)
             yield [*map(_unescaped, names)], columns
