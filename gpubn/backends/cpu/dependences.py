@@ -1,6 +1,7 @@
 """How far each test's table is from independence: `Backend.dependences` on the CPU.
 
-Strata are gathered side by side, so that every loop over them runs on vectors whatever the shape of the table.
+In a full table, strata are gathered side by side, so that every loop over them runs on vectors whatever its shape.
+A table that is mostly empty goes by its list of occupied cells.
 """
 
 import math
@@ -10,17 +11,25 @@ from numba import uint64
 
 from gpubn.core.arrays import Floats, Ints
 from gpubn.core.jit import helper, inlined, kernel
-from gpubn.core.simd import lowest_bit, matches, peek
+from gpubn.core.simd import lowest_bit, matches, peek, poke
 
 STRATA = 256  # at once
 GATHERED = 1 << 14  # cells, or more where that would be too few strata to fill vectors
 SIFTED = 64  # strata, of which enough are likely to be empty
+FEW_STRATA = 16  # that do not fill vectors
 LOGS = np.log(np.arange(2048).clip(1))
 
 
 @inlined
 def _log(count: float) -> float:
     return LOGS[uint64(int(count))]
+
+
+@inlined
+def _g(cell: float, row: float, column: float, total: float) -> float:
+    if total < len(LOGS):
+        return 2 * cell * (_log(cell) + _log(total) - _log(row) - _log(column))
+    return 2 * cell * math.log(cell * total / (row * column)) if cell else 0.0
 
 
 @inlined
@@ -72,6 +81,52 @@ def _sift(occupied: Ints, layout: Ints, any_column: Ints, rows: Ints, corners: I
 
 
 @helper
+def _list_marked(marks: Ints, cells: int, out: Ints) -> int:
+    found = 0
+    for first in range(0, cells, 64):
+        bits = matches(marks, first, 1) & (-1 if cells - first >= 64 else (1 << cells - first) - 1)
+        while bits:
+            out[uint64(found)] = first + lowest_bit(bits)
+            found, bits = found + 1, bits & bits - 1
+    return found
+
+
+@helper
+def _add_cells(
+    table: Ints, occupied: Ints, layout: Ints, pearson: bool, places: Ints, margins: Ints
+) -> tuple[float, float]:
+    """The two sums over the occupied cells. `margins` starts and ends as zeros."""
+    cells, outer_stride, outer, inner_stride, inner = layout[1], layout[2], layout[3], layout[4], layout[5]
+    rows, columns, strata = places[0], places[1], places[2]
+    inverses = 1 / inner_stride, 1 / (inner_stride * inner), 1 / outer_stride, 1 / (outer_stride * outer)
+    first_column, first_stratum, narrowed = cells // inner, cells // inner + cells // outer, outer_stride // inner
+    for at in range(len(occupied)):  # each place is the cell's with an axis taken out; floats divide on vectors
+        cell = occupied[at] + 0.5
+        below = np.floor(cell * inverses[0]) - np.floor(cell * inverses[1])
+        above = np.floor(cell * inverses[2]) - np.floor(cell * inverses[3])
+        rows[at], columns[at] = cell - below * inner_stride, first_column + cell - above * outer_stride
+        strata[at] = first_stratum + 3 * (cell - 0.5 - below * inner_stride - above * narrowed)
+    for at in range(len(occupied)):
+        count, row, column, stratum = peek(table, peek(occupied, at)), peek(rows, at), peek(columns, at), strata[at]
+        poke(margins, stratum, peek(margins, stratum) + count)
+        poke(margins, stratum + 1, peek(margins, stratum + 1) + (peek(margins, row) == 0))
+        poke(margins, stratum + 2, peek(margins, stratum + 2) + (peek(margins, column) == 0))
+        poke(margins, row, peek(margins, row) + count)
+        poke(margins, column, peek(margins, column) + count)
+    statistic, freedom = 0.0, 0
+    for at in range(len(occupied)):
+        count, total = float(peek(table, peek(occupied, at))), float(peek(margins, peek(strata, at)))
+        row, column = float(peek(margins, peek(rows, at))), float(peek(margins, peek(columns, at)))
+        statistic += count * (count * total / (row * column) - 1) if pearson else _g(count, row, column, total)
+    for at in range(len(occupied)):
+        stratum = peek(strata, at)
+        freedom += max(peek(margins, stratum + 1) - 1, 0) * (peek(margins, stratum + 2) - 1)
+        for place in (peek(rows, at), peek(columns, at), stratum, stratum + 1, stratum + 2):
+            poke(margins, place, 0)
+    return statistic, float(freedom)
+
+
+@helper
 def _add_strata(
     tables: Ints, corners: Ints, count: int, layout: Ints, pearson: bool, lines: Floats
 ) -> tuple[float, float]:
@@ -109,11 +164,7 @@ def _add_strata(
                     sums[s] += (cell[s] - expected) ** 2 / (expected + 1e-300)
                 continue
             for s in range(count):
-                if total[s] < len(LOGS):
-                    ratio = _log(cell[s]) + _log(total[s]) - _log(row[s]) - _log(column[s])
-                    sums[s] += 2 * cell[s] * ratio
-                elif cell[s]:
-                    sums[s] += 2 * cell[s] * math.log(cell[s] * total[s] / (row[s] * column[s]))
+                sums[s] += _g(cell[s], row[s], column[s], total[s])
     statistic, freedom = 0.0, 0.0
     for s in range(count):
         statistic += sums[s]
@@ -124,27 +175,29 @@ def _add_strata(
 @kernel
 def dependences(tables: Ints, layouts: Ints, pearson: bool) -> Floats:
     """`layouts` has a row for each test."""
-    sums, tallest, largest = np.zeros((2, len(layouts))), GATHERED, 0
+    sums, tallest, largest, widest = np.zeros((2, len(layouts))), GATHERED, 0, 0
     for layout in layouts:
         height = (layout[3] + 1) * (layout[5] + 1) + 4
         tallest, largest = max(tallest, height, min(32 * height, 2 * layout[1], 1 << 18)), max(largest, layout[1])
-    corners, scratch, marks = np.empty(largest, np.int32), np.empty(tallest), np.empty((4, largest + 64), np.uint8)
-    is_corner, occupied, latest = marks[0], marks[1], -1
+        widest = max(widest, layout[1] // (layout[3] * layout[5]) * (layout[3] + layout[5] + 3))
+    scratch, margins, marks = np.empty(tallest), np.zeros(widest, np.int64), np.empty((4, largest + 64), np.uint8)
+    places, is_corner, is_occupied = np.empty((5, largest), np.int32), marks[0], marks[1]
+    corners, occupied, latest, count = places[3], places[4], -1, 0
     for test in range(len(layouts)):
         layout = layouts[test]
         begin, cells, _, outer, _, inner = layout
-        table, found = tables[begin : begin + cells], 0
+        table = tables[begin : begin + cells]
+        if latest != begin:
+            for at in range(cells):
+                is_occupied[at] = table[at] != 0
+            latest, count = begin, _list_marked(is_occupied, cells, occupied)
+        if count * (2 + 80 / (outer * inner)) <= cells or cells < FEW_STRATA * outer * inner:
+            sums[0, test], sums[1, test] = _add_cells(table, occupied[:count], layout, pearson, places, margins)
+            continue
         _mark_corners(layout, is_corner)
         if cells >= SIFTED * outer * inner and outer < 256:
-            for at in range(cells if latest != begin else 0):
-                occupied[at] = table[at] != 0
-            latest = begin
-            _sift(occupied, layout, marks[2], marks[3], is_corner)
-        for first in range(0, cells, 64):
-            bits = matches(is_corner, first, 1) & (-1 if cells - first >= 64 else (1 << cells - first) - 1)
-            while bits:
-                corners[uint64(found)] = first + lowest_bit(bits)
-                found, bits = found + 1, bits & bits - 1
+            _sift(is_occupied, layout, marks[2], marks[3], is_corner)
+        found = _list_marked(is_corner, cells, corners)
         height = (outer + 1) * (inner + 1) + 4
         room = min(len(scratch) // height, max(GATHERED // height, 32), STRATA, found + 8 & ~7)
         lines = scratch[: height * room].reshape(height, room)
