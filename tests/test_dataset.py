@@ -220,3 +220,26 @@ FRAME = pd.DataFrame({"a": [0, 1], "b": [1, 1]})
 def test_bad_input(source, options, message):
     with pytest.raises(gpubn.InputError, match=message):
         gpubn.Dataset(source, **options)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["b", "a"],
+        [" a", "a", "A"],
+        ["NA", "?", ""],
+        [2, 1, 1.5],
+        [True, False],
+        ["(blank)", "x"],
+        range(126),
+        range(300),
+    ],
+)
+def test_categoricals_are_encoded_alike_with_and_without_options(labels):
+    codes = np.random.default_rng(0).integers(-1, len(labels), (2, 50))
+    frame = pd.DataFrame(
+        {name: pd.Categorical.from_codes(own, list(labels)) for name, own in zip(("x", 0), codes, strict=True)}
+    )
+    plain, general = gpubn.Dataset(frame), gpubn.Dataset(frame, columns=list(frame))
+    assert (plain.schema, plain.weights, plain.blanks) == (general.schema, general.weights, general.blanks)
+    assert plain.parts[0].codes.tolist() == general.parts[0].codes.tolist()

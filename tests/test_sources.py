@@ -264,3 +264,17 @@ def test_a_bad_byte_far_into_a_file(tmp_path):
         (tmp_path / "t.csv").write_bytes(b"sky,n\n" + b"sun,1\n" * rows + b"\xe9t\xe9,2\n")
         with pytest.raises(gpubn.InputError, match="encoding="):
             gpubn.Dataset(tmp_path / "t.csv")
+
+
+def test_rows_of_empty_cells_count_only_where_blanks_are_a_state(tmp_path):
+    rows = [["a", "b"], ["x", "u"], [None, None], ["y", None], ["x", "v"]]
+    frame, book = pd.DataFrame(rows[1:], columns=rows[0]), openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(tmp_path / "t.xlsx")
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    model = gpubn.fit([("a", "b")], gpubn.Dataset(frame, blanks="state"))
+    for path in (tmp_path / "t.csv", tmp_path / "t.xlsx"):
+        assert contents(path, blanks="state") == contents(frame, blanks="state")
+        assert contents(path) == contents(frame.drop(1))
+        assert model.log_probability(path).tolist() == model.log_probability(frame).tolist()

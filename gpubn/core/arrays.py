@@ -22,6 +22,8 @@ def device_namespace(array: object) -> Namespace:
 
 
 def to_host(array: Array) -> NDArray[Any]:
+    if type(array) is np.ndarray:
+        return array
     on_cuda = isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ()))
     return array.get() if on_cuda else np.asarray(array)
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from math import inf, isfinite
 from numbers import Real
 from pathlib import Path
@@ -24,6 +25,7 @@ Progress: TypeAlias = Callable[[str, float], None]  # a stage's name, and the sh
 
 BRIEF = 1e-3  # seconds of work that do not repay starting a thread
 PIECE = 0.02  # seconds of work that dwarf the cost of handing it out
+FRESH = 0.05  # seconds for which a measure of free memory holds
 POLL = 0.05  # seconds between looks at the clock while threads work
 
 _worker = threading.local()
@@ -57,9 +59,10 @@ class Budget:
             raise InputError(f"time_limit must not be negative or NaN, not {time_limit!r}")
         if progress is not None and not callable(progress):
             raise InputError(f"progress must be a function of a stage's name and the share done, not {progress!r}")
+        moment = int(time.monotonic() / FRESH)
         return cls(
             threads=usable_cores() if threads is None else whole_number(threads, "threads", 1),
-            memory=free_memory() * 3 // 4 if memory_limit is None else parse_bytes(memory_limit),
+            memory=free_memory(moment) * 3 // 4 if memory_limit is None else parse_bytes(memory_limit),
             deadline=inf if time_limit is None else time.monotonic() + time_limit,
             progress=progress,
         )
@@ -142,7 +145,9 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def free_memory() -> int:
+@lru_cache(1)
+def free_memory(moment: int) -> int:
+    """Measured once for each `moment`, since that takes longer than a small call's own work."""
     import psutil
 
     free = int(psutil.virtual_memory().available)

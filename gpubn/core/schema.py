@@ -1,5 +1,6 @@
 """The names and states of a table's variables."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -23,14 +24,13 @@ def label_key(label: Hashable) -> tuple[int, Any, str]:
 
 def name_ranks(names: Sequence[Hashable]) -> Ints:
     """Each name's place among the sorted names. Ties follow it, so that column order changes nothing."""
-    return np.argsort(sorted(range(len(names)), key=lambda column: label_key(names[column])))
+    keys: Sequence[Any] = names if {*map(type, names)} in ({str}, {int}) else [*map(label_key, names)]
+    return np.array(sorted(range(len(names)), key=keys.__getitem__), np.int64).argsort()
 
 
 def repeated(items: Iterable[Hashable]) -> list[Hashable]:
-    tally: dict[Hashable, int] = {}
-    for item in items:
-        tally[item] = tally.get(item, 0) + 1
-    return [item for item, count in tally.items() if count > 1]
+    items = list(items)
+    return [] if len(set(items)) == len(items) else [item for item, count in Counter(items).items() if count > 1]
 
 
 def as_list(items: Any, what: str) -> list[Any]:

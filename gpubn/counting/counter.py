@@ -7,7 +7,6 @@ from functools import partial
 from itertools import pairwise
 from math import comb
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -24,9 +23,6 @@ from gpubn.data.dataset import Dataset
 
 BATCH = 1 << 16  # sets handed to a backend at once
 
-# Packed rows last as long as their Dataset, so that a second call does not pack or upload them again.
-_loaded: WeakKeyDictionary[Dataset, tuple[Table, dict[tuple[Backend, int], Rows]]] = WeakKeyDictionary()
-
 
 class Counter:
     """Serves one call. Use it inside the backend's scope.
@@ -39,13 +35,13 @@ class Counter:
         self.data, self.backend, self.budget, self.blank = data, backend, budget, None
         if data.blank_shares.any():
             self.blank, data = np.where(data.blank_shares, data.schema.arity, -1), data.blanks_as_states
-        if data not in _loaded:
-            _loaded[data] = table_of(data, budget.untimed()), {}
-        self.table, loaded = _loaded[data]
+        if "table" not in (loaded := data.loaded):
+            loaded["table"] = table_of(data, budget.untimed())
+        self.table: Table = loaded["table"]
         if (place := (backend, backend.device)) not in loaded:
             table = self.table
             loaded[place] = PartRows(table, data.parts, backend) if isinstance(table, Outline) else backend.load(table)
-        self.rows = loaded[place]
+        self.rows: Rows = loaded[place]
         self.columns = np.arange(len(self.table.arity), dtype=np.int32)  # of the data, that the table holds
         self._supports: list[Array] = []  # of all itemsets of 1, 2, ... items
 

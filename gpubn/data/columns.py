@@ -126,15 +126,22 @@ def _from_narrow(values: Array, is_boolean: bool) -> Column:
     return Column([False, True] if is_boolean else list(range(int(values.max()) + 1)), values)
 
 
-def _listed(labels: pd.Index) -> list[Any]:
-    held_by_arrow = isinstance(labels.dtype, pd.StringDtype) and labels.dtype.storage != "python"
+def labels_of(dtype: pd.CategoricalDtype) -> list[Any]:
+    labels = dtype.categories
+    held_by_arrow = isinstance(labels.array, pd.arrays.ArrowStringArray)
     return labels.array.__arrow_array__().to_pylist() if held_by_arrow else labels.tolist()  # which takes far longer
 
 
+def frame_arrays(frame: pd.DataFrame) -> list[Any]:
+    """Its columns. pandas' public ways make a Series of each, which takes longer than encoding thousands of rows."""
+    arrays = getattr(frame, "_iter_column_arrays", None)
+    return list(arrays()) if arrays else [values for _, values in frame.items()]
+
+
 def from_values(values: Any) -> Column:
-    """From a pandas Series, or a one-dimensional array on the host or a device."""
+    """From a pandas Series, or a one-dimensional array of pandas, on the host or on a device."""
     if isinstance(values.dtype, pd.CategoricalDtype):
-        return Column(_listed(values.dtype.categories), values.array.codes, Kind.DECLARED)
+        return Column(labels_of(values.dtype), getattr(values, "array", values).codes, Kind.DECLARED)
     if isinstance(values, pd.Series):
         values = values.to_numpy() if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iubf" else values
     if isinstance(values.dtype, np.dtype) and _is_narrow(values):

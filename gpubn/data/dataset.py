@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,8 @@ from gpubn.core.budget import Budget
 from gpubn.core.errors import InputError, listed
 from gpubn.core.schema import Schema
 from gpubn.data.encoding import Part, encode
-from gpubn.data.options import Options
+from gpubn.data.options import NO_OPTIONS, Options
 from gpubn.data.parts import LocalParts, Parts
-from gpubn.data.sources import tables
 from gpubn.data.weights import Weights, check_length, checked_weights
 
 SMALL_COLUMNS, SMALL_CELLS = 16, 300_000
@@ -64,9 +64,8 @@ class Dataset:
     ) -> None:
         options, budget = Options.of(states, bins, columns, drop, missing, blanks, case), Budget.of(None, memory_limit)
         if not isinstance(source, Dataset):
-            found = encode(source, tables(source, encoding, sheet, budget), weights, options, budget)
-            self._hold(*found, budget)
-        elif options != Options() or any(option is not None for option in (encoding, sheet, memory_limit)):
+            self._hold(*encode(source, weights, options, budget, encoding, sheet), budget)
+        elif options != NO_OPTIONS or any(option is not None for option in (encoding, sheet, memory_limit)):
             raise InputError("a Dataset is encoded already and takes only new weights; start from its source")
         elif weights is None:
             self.__dict__ = source.__dict__.copy()
@@ -74,12 +73,12 @@ class Dataset:
             self._reweight(source, checked_weights(weights), budget)
 
     @classmethod
-    def of(cls, data: Any, budget: Budget, options: Options | None = None) -> "Dataset":
+    def of(cls, data: Any, budget: Budget, options: Options = NO_OPTIONS) -> "Dataset":
         """`data` as a Dataset, encoded within the budget if it is not one yet."""
         if isinstance(data, Dataset):
             return data
         budget = budget.untimed()
-        return cls.of_parts(*encode(data, tables(data, None, None, budget), None, options or Options(), budget), budget)
+        return cls.of_parts(*encode(data, None, options, budget), budget)
 
     @classmethod
     def of_parts(cls, schema: Schema, weights: Weights, parts: Parts[Part], budget: Budget) -> "Dataset":
@@ -90,8 +89,12 @@ class Dataset:
     def _hold(self, schema: Schema, weights: Weights, parts: Parts[Part], budget: Budget) -> None:
         self.schema, self.weights, self.parts = schema, weights, parts
         lengths, blanks = zip(*parts.map(_measure, budget), strict=True)
-        self.starts = np.cumsum([0, *lengths])  # of the parts, in rows
-        self.blank_shares: Floats = np.sum(blanks, axis=0) * weights.unit / weights.total
+        self.starts = [0, *accumulate(lengths)]  # of the parts, in rows
+        self.blank_shares: Floats = sum(blanks[1:], blanks[0]) * weights.unit / weights.total
+        self.loaded: dict[Any, Any] = {}  # its forms on backends, so that a second call does not pack or upload again
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"loaded": {}}
 
     @property
     def names(self) -> list[Hashable]:
@@ -109,11 +112,11 @@ class Dataset:
     @property
     def blanks(self) -> dict[Hashable, float]:
         """For each column with missing cells, their share of its weight."""
-        return {self.schema.names[at]: float(self.blank_shares[at]) for at in np.flatnonzero(self.blank_shares)}
+        return {self.schema.names[at]: float(self.blank_shares[at]) for at in self.blank_shares.nonzero()[0]}
 
     @property
     def n_rows(self) -> int:
-        return int(self.starts[-1])
+        return self.starts[-1]
 
     @property
     def is_small(self) -> bool:
@@ -166,7 +169,7 @@ class Dataset:
 def _measure(part: Part, _: int) -> tuple[int, Floats]:
     """Its rows, and the count of the blanks in each column."""
     blanks, n_rows = np.zeros(len(part.codes)), part.codes.shape[1]
-    for column in np.flatnonzero(to_host(part.codes.max(axis=1)) == part.blank).tolist() if n_rows else ():
+    for column in (to_host(part.codes.max(axis=1)) == part.blank).nonzero()[0].tolist() if n_rows else ():
         blank = to_host(part.codes[column] == part.blank)
         blanks[column] = np.count_nonzero(blank) if part.counts is None else part.counts[blank].sum()
     return n_rows, blanks

@@ -12,16 +12,17 @@ from gpubn.core.arrays import Array, Floats, Ints, device_namespace
 from gpubn.core.budget import Budget
 from gpubn.core.errors import InputError, LimitError, listed
 from gpubn.core.schema import Schema
-from gpubn.data.columns import Column, Kind, as_column
-from gpubn.data.labels import doubtful_marks, is_missing, markers, numbers, tidy
+from gpubn.data.columns import Column, Kind, as_column, frame_arrays, labels_of
+from gpubn.data.labels import BLANK_STATE, doubtful_marks, is_missing, markers, numbers, tidy
 from gpubn.data.matching import UNKNOWN, match, unknown_error
-from gpubn.data.options import Options
+from gpubn.data.options import NO_OPTIONS, Options
 from gpubn.data.parts import DaskParts, LocalParts, Parts
-from gpubn.data.sources import MOST_ROWS, PART_CELLS, RawTable, check_rows, in_memory
+from gpubn.data.sources import MOST_ROWS, PART_CELLS, RawTable, Reading, check_rows, in_memory, tables_of
 from gpubn.data.states import MOST_LABELS, Seen, infer_schema
 from gpubn.data.weights import Weights, check_length, checked_weights
 
 MOST_COLUMNS = 50_000
+LONG = 250_000  # rows, from which threads share the columns
 MOST_HELD = 1 << 28  # bytes of a table that is too large to hold whole
 
 
@@ -42,7 +43,7 @@ class Part:
 
     @property
     def blank(self) -> int:
-        return int(np.iinfo(self.codes.dtype).max)
+        return 256**self.codes.dtype.itemsize - 1
 
     def counted(self) -> tuple[Array, Ints | None]:
         """The codes and counts of the rows that count."""
@@ -65,7 +66,7 @@ class _Batch(NamedTuple):
 
 
 def _each_column(job: Callable[[int], Any], columns: list[Any], n_rows: int, budget: Budget) -> list[Any]:
-    short = n_rows < 250_000 or device_namespace(getattr(columns[0], "codes", columns[0]))  # they hold the GIL
+    short = n_rows < LONG or device_namespace(getattr(columns[0], "codes", columns[0]))  # they hold the GIL
     return budget.map(job, range(len(columns)), 0 if short else n_rows * len(columns) * 2e-10)
 
 
@@ -139,11 +140,27 @@ def _local_batches(
         check_length(weights, done)
 
 
+def _as_they_are(frame: pd.DataFrame) -> tuple[Schema, Weights, Parts[Part]] | None:
+    """A short frame of categoricals with few states has its codes already, and needs neither pass."""
+    names, arrays = tuple(frame.columns.tolist()), frame_arrays(frame)
+    if not 0 < len(frame) < LONG or not len(names) <= MOST_COLUMNS or {*map(type, arrays)} != {pd.Categorical}:
+        return None
+    states, declared = tuple(tuple(labels_of(own.dtype)) for own in arrays), frozenset(names)
+    plain = all(0 < len(own) < 127 and BLANK_STATE not in own for own in states)
+    if not plain or len(declared) < len(names) or not {str, int}.issuperset(map(type, names)):
+        return None
+    part = Part(np.array([own.codes for own in arrays], np.int8).view(np.uint8), None)  # -1 becomes the blank code
+    return Schema(names, states, declared=declared), Weights(float(len(frame))), LocalParts([part], MOST_HELD)
+
+
 def encode(
-    source: Any, tables: Iterator[RawTable], weights: Any, options: Options, budget: Budget
+    source: Any, weights: Any, options: Options, budget: Budget, encoding: str | None = None, sheet: str | None = None
 ) -> tuple[Schema, Weights, Parts[Part]]:
-    """`tables` are those of the source. Of a Dask DataFrame, there is just one, with its columns and no rows."""
-    if (first := next(tables, None)) is None:
+    no_options = weights is None and encoding is None and sheet is None and options == NO_OPTIONS
+    if no_options and isinstance(source, pd.DataFrame) and (ready := _as_they_are(source)):
+        return ready
+    tables = tables_of(source, Reading(encoding, sheet, options.blanks == "state"), budget)
+    if (first := next(tables, None)) is None:  # Dask's first has its columns and no rows
         raise InputError("the data has no rows")
     if options.known and options.known.weights in first.columns:
         weights = options.known.weights

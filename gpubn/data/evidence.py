@@ -12,8 +12,9 @@ from gpubn.core.errors import InputError, listed
 from gpubn.core.schema import Schema
 from gpubn.data.columns import Column, Kind, as_column
 from gpubn.data.dataset import Dataset
+from gpubn.data.labels import BLANK_STATE
 from gpubn.data.matching import BLANK, UNKNOWN, match, unknown_error
-from gpubn.data.sources import RawTable, tables
+from gpubn.data.sources import RawTable, Reading, tables_of
 
 
 def assignment_codes(schema: Schema, assignment: Any, what: str) -> dict[int, int]:
@@ -36,8 +37,8 @@ def assignment_codes(schema: Schema, assignment: Any, what: str) -> dict[int, in
 
 def row_codes(schema: Schema, data: Any, strict: bool, budget: Budget, ignored: int | None = None) -> Ints:
     """As [variable, row]. Columns that the schema lacks are passed over. Unless `strict`, so are unknown labels."""
-    found = []
-    for table in _as_tables(data, budget) if isinstance(data, Dataset) else tables(data, None, None, budget):
+    found, reading = [], Reading(blank_rows=schema.blanks == "state")
+    for table in _as_tables(data, budget) if isinstance(data, Dataset) else tables_of(data, reading, budget):
         columns = table.columns
         if not table.named and len(columns) == len(schema.names) and columns.keys() != set(schema.names):
             columns = dict(zip(schema.names, columns.values(), strict=True))
@@ -47,6 +48,9 @@ def row_codes(schema: Schema, data: Any, strict: bool, budget: Budget, ignored: 
         for at, name in enumerate(schema.names):
             if name in columns and at != ignored:
                 column = as_column(name, columns[name])
+                if tuple(column.labels) == schema.states[at] and BLANK_STATE not in schema.states[at]:
+                    codes[at] = to_host(column.codes)
+                    continue
                 column = Column(column.labels, to_host(column.codes), min(column.kind, Kind.CATEGORICAL))
                 new = match(schema, at, column.labels, column.kind)
                 if (

@@ -69,6 +69,9 @@ class Options:
         return [name for name in kept if name not in left_out]
 
 
+NO_OPTIONS = Options()
+
+
 def checked_states(name: Hashable, declared: Any) -> list[Hashable]:
     states = as_list(declared, f"the states of {name!r}")
     if isinstance(declared, set | frozenset):

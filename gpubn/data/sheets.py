@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Hashable
 from datetime import datetime, time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -44,22 +45,23 @@ def _rows(path: Path, sheet: str | None) -> list[list[Any]]:
     if zipfile.is_zipfile(path):
         _check_size(path)
     with CalamineWorkbook.from_path(path) as book:
+        opened = partial(book.get_sheet_by_name, load_merged_cells=False)
         if sheet is None:
             shown = (
                 s.name
                 for s in book.sheets_metadata
                 if (s.typ, s.visible) == (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
             )
-            filled = {name: found for name in shown if (found := book.get_sheet_by_name(name)).height}
+            filled = {name: found for name in shown if (found := opened(name)).height}
             if len(filled) > 1:
                 raise InputError(f"{path} has the sheets {listed(filled)}; choose one with sheet= (--sheet)")
             return [row for found in filled.values() for row in found.to_python()]
         if sheet not in book.sheet_names:
             raise InputError(f"{path} has no sheet {sheet!r}, but has {listed(book.sheet_names)}")
-        return book.get_sheet_by_name(sheet).to_python()
+        return opened(sheet).to_python()
 
 
-def read_sheet(path: Path, sheet: str | None, blank_rows: bool = False) -> tuple[list[Hashable], list[Column]]:
+def read_sheet(path: Path, sheet: str | None, blank_rows: bool) -> tuple[list[Hashable], list[Column]]:
     try:
         rows = _rows(path, sheet)
     except (OSError, CalamineError, zipfile.BadZipFile, zlib.error) as error:

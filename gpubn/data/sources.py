@@ -16,7 +16,7 @@ from gpubn.core.budget import Budget
 from gpubn.core.errors import InputError, LimitError, listed
 from gpubn.core.files import local
 from gpubn.core.schema import repeated
-from gpubn.data.columns import Column, Kind, by_column
+from gpubn.data.columns import Column, Kind, by_column, frame_arrays
 
 MOST_ROWS = 2**31 - 2**20  # of one part
 PART_CELLS = 1 << 25  # that are read from a large file at once
@@ -41,6 +41,14 @@ class RawTable(NamedTuple):
         return cls(dict(zip(names, columns, strict=True)), n_rows, named, origin)
 
 
+class Reading(NamedTuple):
+    """How to read files."""
+
+    encoding: str | None = None
+    sheet: str | None = None
+    blank_rows: bool = False  # whether a row of empty cells is an observation
+
+
 def check_rows(n_rows: int) -> None:
     if n_rows > MOST_ROWS:
         raise LimitError(f"a table has {n_rows:,} rows and the limit is {MOST_ROWS:,}; give it in batches")
@@ -54,7 +62,7 @@ def in_memory(source: Any) -> RawTable:
             raise InputError(f"a dict of data must map names to columns of one length: {error}") from None
     if isinstance(source, pd.DataFrame):
         names = source.columns.tolist()
-        table = RawTable.of(names, [values for _, values in source.items()], names != list(range(len(names))))
+        table = RawTable.of(names, frame_arrays(source), names != list(range(len(names))))
         return table._replace(n_rows=len(source))
     if hasattr(source, "__arrow_c_stream__"):
         from gpubn.data.arrow import arrow_columns
@@ -82,7 +90,7 @@ def detached(sources: Iterable[Any]) -> Iterable[Any]:
     return (each.copy() if isinstance(each, pd.DataFrame | np.ndarray) else each for each in sources)
 
 
-def tables(source: Any, encoding: str | None, sheet: str | None, budget: Budget) -> Iterator[RawTable]:
+def tables_of(source: Any, reading: Reading, budget: Budget) -> Iterator[RawTable]:
     if hasattr(source, "to_delayed") and hasattr(source, "columns"):  # Dask's. Its columns come first, at no cost
         source = chain([pd.DataFrame(columns=source.columns)], (part.compute() for part in source.to_delayed()))
     elif hasattr(source, "to_delayed"):
@@ -103,10 +111,10 @@ def tables(source: Any, encoding: str | None, sheet: str | None, budget: Budget)
     single = isinstance(source, str | os.PathLike) or _is_table(source) or not isinstance(source, Iterable)
     for each in [source] if single else detached(source):
         if isinstance(each, str | os.PathLike):
-            yield from _files(local(each), encoding, sheet, budget)
+            yield from _files(local(each), reading, budget)
         elif not _is_table(each):
             raise InputError(f"data must be {_KINDS}, not {'' if single else 'a stream of '}{type(each).__name__}")
-        elif encoding is not None or sheet is not None:
+        elif reading.encoding is not None or reading.sheet is not None:
             raise InputError("encoding and sheet apply only to files")
         else:
             yield in_memory(each)
@@ -126,34 +134,36 @@ def files_in(folder: Path) -> list[Path]:
     return [path for path in found if path.name.lower().endswith(SUFFIXES)]
 
 
-def _files(path: Path, encoding: str | None, sheet: str | None, budget: Budget) -> Iterator[RawTable]:
+def _files(path: Path, reading: Reading, budget: Budget) -> Iterator[RawTable]:
     if not path.is_dir():
-        yield from _file(path, encoding, sheet, budget)
+        yield from _file(path, reading, budget)
         return
     if not (files := files_in(path)):
         raise InputError(f"the folder {path} holds no CSV, TSV, Parquet or Excel file")
     for file in files:
         keys = dict(part.split("=", 1) for part in file.relative_to(path).parts[:-1] if "=" in part)  # as Hive does
-        for table in _file(file, encoding, sheet, budget):
+        for table in _file(file, reading, budget):
             for name, label in keys.items():
                 labels = ["" if label == "__HIVE_DEFAULT_PARTITION__" else unquote(label)]
                 table.columns.setdefault(name, Column(labels, np.zeros(table.n_rows, np.int8), Kind.TYPED))
             yield table
 
 
-def _file(path: Path, encoding: str | None, sheet: str | None, budget: Budget) -> Iterator[RawTable]:
+def _file(path: Path, reading: Reading, budget: Budget) -> Iterator[RawTable]:
     from gpubn.data.arrow import read_parquet
     from gpubn.data.sheets import read_sheet
     from gpubn.data.text import read_csv
 
-    suffix, cells = path.suffix.lower(), min(PART_CELLS, budget.memory // 64)
+    suffix, cells, (encoding, sheet, blank_rows) = path.suffix.lower(), min(PART_CELLS, budget.memory // 64), reading
     if encoding is not None and suffix in PARQUET + SHEETS:
         raise InputError(f"encoding applies only to text files, unlike {path}")
     if sheet is not None and suffix not in SHEETS:
         raise InputError(f"sheet applies only to spreadsheets, unlike {path}")
     if suffix in SHEETS:
-        found: Iterable[Any] = [read_sheet(path, sheet)]
+        found: Iterable[Any] = [read_sheet(path, sheet, blank_rows)]
+    elif suffix in PARQUET:
+        found = read_parquet(path, cells, budget)
     else:
-        found = read_parquet(path, cells, budget) if suffix in PARQUET else read_csv(path, encoding, cells, budget)
+        found = read_csv(path, encoding, cells, budget, blank_rows)
     for names, columns in found:
         yield RawTable.of(names, columns, origin=str(path))

@@ -136,7 +136,7 @@ def _column(path: PathLike, name: str, values: Any, separator: str, width: int) 
 
 
 def read_csv(
-    path: PathLike, encoding: str | None, cells: int, budget: Budget, blank_rows: bool = False
+    path: PathLike, encoding: str | None, cells: int, budget: Budget, blank_rows: bool
 ) -> Iterator[tuple[list[Hashable], list[Column]]]:
     try:
         encoding = "utf-8-sig" if encoding is None or codecs.lookup(encoding).name == "utf-8" else encoding

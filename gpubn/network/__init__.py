@@ -10,7 +10,7 @@ from gpubn.core.files import PathLike, local
 from gpubn.core.result import Result
 from gpubn.counting.retrying import with_smaller_slabs
 from gpubn.data.dataset import Dataset
-from gpubn.data.options import Options
+from gpubn.data.options import NO_OPTIONS, Options
 from gpubn.graph.dags import as_dag
 from gpubn.network.fitting import Prior, fitted_counts
 from gpubn.network.model import BayesianNetwork
@@ -39,7 +39,8 @@ def fit(
             order of the data's columns.
     """
     graph, budget = as_dag(dag), Budget.of(threads, memory_limit)
-    dataset = Dataset.of(data, budget, Options.like(dag.schema) if isinstance(dag, Result) and dag.schema else None)
+    options = Options.like(dag.schema) if isinstance(dag, Result) and dag.schema else NO_OPTIONS
+    dataset = Dataset.of(data, budget, options)
     schema, structure = dataset.schema, structure_of(graph, dataset.schema)
     net = Net.uniform(schema, structure, budget)
     fitted = fitted_counts(
