@@ -1,10 +1,12 @@
 """From what a file declares to a network, with the line of anything that is wrong."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute
 from lark import Lark, UnexpectedInput
 
 from gpubn.core.arrays import Floats
@@ -13,6 +15,9 @@ from gpubn.core.schema import MOST_STATES, Schema, repeated
 from gpubn.network.formats.notes import Written, restored
 from gpubn.network.model import BayesianNetwork
 from gpubn.network.net import Net
+
+MANY = 200  # numbers, from which Arrow writes them sooner than Python
+_BARE_EXPONENT = re.compile(r"(?<![.0-9])([0-9])e")  # some readers want a point before it
 
 
 class Variable(NamedTuple):
@@ -47,10 +52,14 @@ def flat_block(line: int, child: str, parents: list[str], text: str) -> Block:
     return Block(line, child, parents, fill)
 
 
-def shown(values: Iterable[float], separator: str = " ") -> str:
-    """With all their digits. Some readers want a point in every number with an exponent."""
-    text = separator.join(map(repr, values))
-    return re.sub(r"(?<![.0-9])([0-9])e", r"\1.0e", text) if "e" in text else text
+def shown(rows: Floats, separator: str = " ") -> list[str]:
+    """The numbers along the last axis, with all their digits."""
+    if rows.size < MANY:
+        lines = [separator.join(map(repr, row)) for row in rows.reshape(-1, rows.shape[-1]).tolist()]
+    else:
+        texts = pa.FixedSizeListArray.from_arrays(pa.array(rows.ravel()).cast(pa.string()), rows.shape[-1])
+        lines = pyarrow.compute.binary_join(texts.cast(pa.list_(pa.string())), separator).to_pylist()
+    return [_BARE_EXPONENT.sub(r"\1.0e", line) if "e" in line else line for line in lines]
 
 
 def parsed(parser: Lark, text: str, format_name: str) -> BayesianNetwork:

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 from functools import cache, partial
-from itertools import product
+from itertools import islice, product
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,12 +16,13 @@ from gpubn.network.formats.assembling import Block, Variable, numbers, parsed, s
 from gpubn.network.formats.notes import Written, written
 from gpubn.network.model import BayesianNetwork
 
-# Runs of names, of numbers and of plain rows are one token each, since a call for each part would take too long.
+# Plain heads, and runs of names, numbers and plain rows, are one token each: a call for each part would take too long.
 _GRAMMAR = r"""
 start: _network? (variable | probability)*
 _network: "network" names? "{" PROPERTY* "}"
 variable: VARIABLE names "{" PROPERTY* "type" "discrete" SIZE "{" names "}" ";" PROPERTY* "}"
-probability: PROBABILITY "(" names ("|" names?)? ")" "{" (ROWS | row | table | default | PROPERTY)* "}"
+    | PLAIN_VARIABLE PROPERTY* "}" -> plain_variable
+probability: (PROBABILITY "(" names ("|" names?)? ")" "{" | PLAIN_FAMILY) (ROWS | row | table | default | PROPERTY)* "}"
 row: "(" names ")" NUMBERS+ ";"
 table: "table" NUMBERS+ ";"
 default: "default" NUMBERS+ ";"
@@ -28,6 +30,8 @@ names: (WORDS | QUOTED | ",")+
 
 VARIABLE: "variable"
 PROBABILITY: "probability"
+PLAIN_VARIABLE.2: /variable\s++\w++\s*+\{\s*+type\s++discrete\s*+\[\s*+[0-9]{1,9}\s*+\]\s*+\{[^;|(){}"\/]++\}\s*+;/
+PLAIN_FAMILY.2: /probability\s*+\(\s*+\w++\s*+(?:\|[^;|(){}"\/]*+)?\)\s*+\{/
 WORDS: /(?:[^\s,;|(){}"\/]|\/(?![\/*]))(?:[^;|(){}"\/]++|\/(?![\/*]))*+/
 QUOTED: /"[^"\n]*"/
 SIZE: /\[\s*[0-9]{1,9}\s*\]/
@@ -52,6 +56,13 @@ def _words(text: str) -> list[str]:
     return text.replace(",", " ").split()
 
 
+def _variable(name: str, size: str, states: list[str], tokens: list[Token]) -> Variable:
+    line, notes = tokens[0].line or 0, [found[1] for token in tokens if (found := _NOTE.fullmatch(token))]
+    if len(states) != int(size):
+        raise InputError(f"line {line}: {name!r} needs {int(size)} states, in quotes if they have spaces")
+    return Variable(line, Written(name, states, notes[0] if notes else None))
+
+
 class _Build(Transformer):  # type: ignore[type-arg]
     def start(self, parts: list[Any]) -> list[Any]:
         return parts
@@ -60,17 +71,20 @@ class _Build(Transformer):  # type: ignore[type-arg]
         return [name for token in tokens for name in ([token[1:-1]] if token.type == "QUOTED" else _words(token))]
 
     def variable(self, parts: list[Any]) -> Variable:
-        line, (names, states) = parts[0].line, (part for part in parts if isinstance(part, list))
-        tokens = {token.type: token for token in parts if isinstance(token, Token)}
+        names, states = (part for part in parts if isinstance(part, list))
+        tokens = [part for part in parts if isinstance(part, Token)]
         if len(names) != 1:
-            raise InputError(f"line {line}: a variable needs one name, in quotes if it has spaces")
-        if len(states) != (size := int(tokens["SIZE"][1:-1])):
-            raise InputError(f"line {line}: {names[0]!r} needs {size} states, in quotes if they have spaces")
-        notes = [found[1] for token in parts if isinstance(token, Token) and (found := _NOTE.fullmatch(token))]
-        return Variable(line, Written(names[0], states, notes[0] if notes else None))
+            raise InputError(f"line {parts[0].line}: a variable needs one name, in quotes if it has spaces")
+        return _variable(names[0], next(token[1:-1] for token in tokens if token.type == "SIZE"), states, tokens)
+
+    def plain_variable(self, tokens: list[Token]) -> Variable:
+        head, size, states, _ = re.split("[{}]", tokens[0])
+        return _variable(head.split()[1], re.split(r"[\[\]]", size)[1], _words(states), tokens)
 
     def probability(self, parts: list[Any]) -> Block:
         line, family = parts[0].line, [name for part in parts if isinstance(part, list) for name in part]
+        if parts[0].type == "PLAIN_FAMILY":
+            family = _words(re.split("[()]", parts[0])[1].replace("|", " "))
         if not family:
             raise InputError(f"line {line}: a table needs the name of its variable")
         given = [part for part in parts if isinstance(part, _Entry) or getattr(part, "type", "") == "ROWS"]
@@ -167,9 +181,8 @@ def lines(network: BayesianNetwork) -> Iterator[str]:
         listing = ", ".join(variables[parent].name for parent in parents)
         yield f"probability ( {variables[at].name}{' | ' * bool(parents)}{listing} ) {{"
         rows = network.net.table(at).reshape(-1, len(variables[at].states))
-        labels = (
-            f"({', '.join(given)})" if given else "table" for given in product(*(variables[p].states for p in parents))
-        )
+        labels = map("  ({}) ".format, map(", ".join, product(*(variables[parent].states for parent in parents))))
         for first, stop in spans(0, len(rows), 1000):
-            yield "\n".join(f"  {next(labels)} {shown(row, ', ')};" for row in rows[first:stop].tolist())
+            heads = islice(labels, stop - first) if parents else ["  table "]
+            yield ";\n".join(map(add, heads, shown(rows[first:stop], ", "))) + ";"
         yield "}"

@@ -86,7 +86,10 @@ def read(text: str) -> BayesianNetwork:
 
 
 def _nested(table: Floats) -> str:
-    return f"({shown(table.tolist())})" if table.ndim == 1 else "(" + "\n    ".join(map(_nested, table)) + ")"
+    texts = [f"({line})" for line in shown(table)]
+    for size in table.shape[-2::-1]:
+        texts = ["(" + "\n    ".join(texts[first : first + size]) + ")" for first in range(0, len(texts), size)]
+    return texts[0]
 
 
 def lines(network: BayesianNetwork) -> Iterator[str]:

@@ -107,7 +107,7 @@ def xmlbif_lines(network: BayesianNetwork) -> Iterator[str]:
     for at, parents in enumerate(network.structure):
         yield f"<DEFINITION>\n  <FOR>{escape(variables[at].name)}</FOR>"
         yield from (f"  <GIVEN>{escape(variables[parent].name)}</GIVEN>" for parent in parents)
-        yield f"  <TABLE>{shown(network.net.table(at).ravel().tolist())}</TABLE>\n</DEFINITION>"
+        yield f"  <TABLE>{' '.join(shown(network.net.table(at)))}</TABLE>\n</DEFINITION>"
     yield "</NETWORK>\n</BIF>"
 
 
@@ -148,7 +148,7 @@ def xdsl_lines(network: BayesianNetwork) -> Iterator[str]:
         yield from (f'    <state id="{state}" />' for state in states)
         if parents := network.structure[at]:
             yield f"    <parents>{' '.join(variables[parent].name for parent in parents)}</parents>"
-        yield f"    <probabilities>{shown(network.net.table(at).ravel().tolist())}</probabilities>"
+        yield f"    <probabilities>{' '.join(shown(network.net.table(at)))}</probabilities>"
         yield f'    <property id="gpubn">{note}</property>\n  </cpt>' if note else "  </cpt>"
     yield '</nodes>\n<extensions>\n<genie version="1.0" app="gpubn" name="unknown">'
     for at, (name, _, _) in enumerate(variables):  # which some readers insist on
