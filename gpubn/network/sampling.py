@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint64
 
 from gpubn.core.arrays import Floats, Ints, spans
 from gpubn.core.budget import Budget
@@ -12,7 +11,6 @@ from gpubn.core.chance import random_keys, uniform
 from gpubn.core.jit import kernel
 
 BLOCK = 2048  # rows that stay in the cache from one variable to the next
-FEW = 8  # states that are quicker to scan than to bisect
 
 
 class Step(NamedTuple):
@@ -59,22 +57,20 @@ def _draw(
             variable, bounds = variables[step], tables[table_start[step] :]
             states, key, out = arity[variable], keys[variable], codes[variable, begin : begin + count]
             for row in range(count):
-                lines[row], chances[row], out[row] = 0, uniform(key, begin + row), 0
+                lines[row], chances[row] = 0, uniform(key, begin + row)
             stride = states
             for at in range(given_start[step + 1] - 1, given_start[step] - 1, -1):
                 known, factor = codes[given[at], begin : begin + count], np.uint32(stride)
                 for row in range(count):
                     lines[row] += np.uint32(known[row]) * factor
                 stride *= arity[given[at]]
-            if states > FEW:
+            for row in range(count):
+                out[row] = -np.int64(lines[row])  # it wraps, and comes back below
+            length = states
+            while length > 1:  # all rows bisect in step, so that none waits on its own last look-up
+                half, middles = np.uint32(length // 2), bounds[length // 2 - 1 :]
                 for row in range(count):
-                    low, length = np.int64(lines[row]), states
-                    while length > 1:
-                        low += length // 2 * (chances[row] >= bounds[uint64(low + length // 2 - 1)])
-                        length -= length // 2
-                    out[row] = low - lines[row]
-                continue
-            for below in range(states - 1):
-                shifted = bounds[below:]
-                for row in range(count):
-                    out[row] += chances[row] >= shifted[lines[row]]
+                    lines[row] += half if chances[row] >= middles[lines[row]] else np.uint32(0)
+                length -= half
+            for row in range(count):
+                out[row] += lines[row]

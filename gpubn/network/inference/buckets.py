@@ -12,6 +12,7 @@ import numpy as np
 from gpubn.core.arrays import Flags, Ints
 from gpubn.core.budget import Budget, show_bytes
 from gpubn.core.errors import LimitError
+from gpubn.core.jit import kernel
 from gpubn.network.inference.ordering import eliminate
 from gpubn.network.net import Net
 
@@ -47,45 +48,64 @@ def plant(net: Net, relevant: Flags, free: Flags, together: Sequence[int] = (), 
 
     More orders are tried while that may repay itself over so many `uses`.
     """
-    n, free = len(net.arity), free & relevant & (net.arity > 1)
-    variables, owner = np.flatnonzero(free), np.repeat(np.arange(n), np.diff(net.family_start))
-    held, joint = free[net.family] & relevant[owner], [v for v in together if free[v]]
-    starts = np.append(0, np.cumsum(np.append(np.bincount(owner[held], minlength=n), len(joint))))
-    members = (np.cumsum(free) - 1)[np.append(net.family[held], joint).astype(np.int64)]
+    free = free & relevant & (net.arity > 1)
+    variables, joint = free.nonzero()[0], np.array([v for v in together if free[v]], np.int64)
+    starts, members = _runs(net, relevant, free, joint)
     arity, attempt_cost = net.arity[variables], 10_000 + 600 * len(variables) + len(variables) ** 2 // 4  # in entries
     best, attempts = eliminate(arity, starts, members, 0), 1
     while attempts < min(best[2] * uses / (3 * attempt_cost + 1), MOST_ATTEMPTS if best[2] < 1e4 * MOST_ENTRIES else 3):
         best = min(best, eliminate(arity, starts, members, attempts), key=lambda found: found[2])
         attempts = attempts + 1
     _check(best[2])
+    scope_start, scope, n = best[0], variables[best[1]], len(free)
+    bucket_of, smallest, start, size, parent, home, takers = _lay_out(net, relevant, scope_start, scope)
+    order = takers.argsort(kind="stable")
+    input_start, inputs = takers[order].searchsorted(np.arange(len(size) + 2)), np.where(order < n, order, ~(order - n))
+    return Tree(bucket_of, smallest, scope_start, scope, start, size, parent, input_start, inputs, home)
 
-    scope_start, scope, count = best[0], variables[best[1]], len(variables)
-    bucket_of, first = np.full(n, -1), scope[scope_start[:-1]]
-    bucket_of[first] = np.arange(count)
-    size = np.multiply.reduceat(net.arity[scope], scope_start[:-1])
-    parent = np.where(np.diff(scope_start) > 1, bucket_of[scope.take(scope_start[:-1] + 1, mode="clip")], -1)
-    home = np.minimum.reduceat(np.where(held, bucket_of[net.family], count), net.family_start[:-1])
-    senders, tables = np.flatnonzero(parent >= 0), np.flatnonzero(relevant)
-    takers, inputs = np.append(home[tables], parent[senders]), np.append(tables, ~senders)
-    order = np.argsort(takers, kind="stable")
-    holder = np.repeat(np.arange(count), np.diff(scope_start))
-    smallest = np.full(n, -1)
-    by_size = np.argsort(-size[holder])
-    smallest[scope[by_size]] = holder[by_size]
-    start = np.append(0, np.cumsum(size + size // net.arity[first]))
-    input_start = np.searchsorted(takers[order], np.arange(count + 2))
-    return Tree(
-        bucket_of,
-        smallest,
-        scope_start,
-        scope,
-        start,
-        size,
-        parent,
-        input_start,
-        inputs[order],
-        np.where(home < count, home, -1),
-    )
+
+@kernel
+def _runs(net: Net, relevant: Flags, free: Flags, joint: Ints) -> tuple[Ints, Ints]:
+    """The free members of each relevant family, and then the `joint` ones, numbered among the free."""
+    n, count = len(free), 0
+    number, starts = np.empty(n, np.int64), np.zeros(n + 2, np.int64)
+    members = np.empty(len(net.family) + len(joint), np.int64)
+    for variable in range(n):
+        number[variable], count = count, count + free[variable]
+    for run in range(n + 1):
+        end = starts[run]
+        for member in net.family[net.family_start[run] : net.family_start[run + 1]] if run < n else joint:
+            if free[member] and (run == n or relevant[run]):
+                members[end], end = number[member], end + 1
+        starts[run + 1] = end
+    return starts, members
+
+
+@kernel
+def _lay_out(net: Net, relevant: Flags, scope_start: Ints, scope: Ints) -> tuple[Ints, ...]:
+    """Some fields of a Tree, and the bucket that takes each table and then each message, or -1."""
+    n, count = len(relevant), len(scope_start) - 1
+    bucket_of, smallest, home, parent = np.full(n, -1), np.full(n, -1), np.full(n, -1), np.full(count, -1)
+    size, start = np.full(count, 1), np.full(count + 1, 0)
+    for bucket in range(count):
+        members = scope[scope_start[bucket] : scope_start[bucket + 1]]
+        for member in members:
+            size[bucket] *= net.arity[member]
+        for member in members:
+            if smallest[member] < 0 or size[bucket] < size[smallest[member]]:
+                smallest[member] = bucket
+        bucket_of[members[0]] = bucket
+        start[bucket + 1] = start[bucket] + size[bucket] + size[bucket] // net.arity[members[0]]
+    takers = np.full(n + count, -1)
+    for variable in range(n):
+        for member in net.family[net.family_start[variable] : net.family_start[variable + 1]]:
+            if relevant[variable] and bucket_of[member] >= 0 and not 0 <= home[variable] < bucket_of[member]:
+                home[variable] = bucket_of[member]
+        takers[variable] = count if relevant[variable] and home[variable] < 0 else home[variable]
+    for bucket in range(count):
+        if scope_start[bucket] + 1 < scope_start[bucket + 1]:
+            takers[n + bucket] = parent[bucket] = bucket_of[scope[scope_start[bucket] + 1]]
+    return bucket_of, smallest, start, size, parent, home, takers
 
 
 def _check(entries: float) -> None:
