@@ -230,6 +230,7 @@ def test_bad_input(source, options, message):
         ["NA", "?", ""],
         [2, 1, 1.5],
         [True, False],
+        pd.MultiIndex.from_tuples([("a", 1), ("a", 0)]),
         ["(blank)", "x"],
         range(126),
         range(300),
@@ -238,7 +239,7 @@ def test_bad_input(source, options, message):
 def test_categoricals_are_encoded_alike_with_and_without_options(labels):
     codes = np.random.default_rng(0).integers(-1, len(labels), (2, 50))
     frame = pd.DataFrame(
-        {name: pd.Categorical.from_codes(own, list(labels)) for name, own in zip(("x", 0), codes, strict=True)}
+        {name: pd.Categorical.from_codes(own, labels) for name, own in zip(("x", 0), codes, strict=True)}
     )
     plain, general = gpubn.Dataset(frame), gpubn.Dataset(frame, columns=list(frame))
     assert (plain.schema, plain.weights, plain.blanks) == (general.schema, general.weights, general.blanks)

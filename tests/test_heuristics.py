@@ -49,8 +49,12 @@ def test_toggles_equal_the_formulas(backend, score, kind):
     for (child, parents), (total, gains) in zip(families, found, strict=True):
         sets = [[names[v] for v in parents ^ other] for other in [set(), *({v} for v in usable[1:])]]
         expected = [naive.local_score(frame, names[child], each, score, weights) for each in sets]
-        assert [total, *total + gains[usable[1:]]] == pytest.approx(expected, rel=1e-9)
-        assert np.count_nonzero(np.isinf(gains)) == 2  # itself and the constant
+        scores, expected = np.append(total, total + gains[usable[1:]]), np.array(expected)
+        hopeless = np.isinf(scores)
+        assert scores[~hopeless] == pytest.approx(expected[~hopeless], rel=1e-9)
+        assert (expected[hopeless] < total).all()
+        assert hopeless.any() == ((score, backend, len(parents)) == ("bic", "cpu", 4))
+        assert np.count_nonzero(np.isinf(gains)) == 2 + hopeless.sum()  # itself and the constant
 
 
 @pytest.mark.parametrize("file", BNLEARN)

@@ -110,12 +110,13 @@ class Rows(ABC):
         If `pooled`, a second row has the same for each table summed over its last column.
         """
 
-    def sum_extensions(
+    def sum_toggles(
         self, families: Ints, starts: Ints, others: Ints, priors: Floats, cell: Cell, sums: Ints, budget: Budget
     ) -> Flags:
-        """Fill in the pooled `sum_rows` of each family with each of its run of `others` as one more parent.
+        """Fill in the pooled `sum_rows` of each family with each of its run of `others` added or dropped as a parent.
 
-        Returns the families that it did, which are those for which there is a quicker way than set by set.
+        The child among them stands for no change. Returns the families that it did, which are those for which there is
+        a quicker way than set by set.
         """
         return np.zeros(len(families), bool)
 

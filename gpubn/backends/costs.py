@@ -9,6 +9,7 @@ import numpy as np
 from gpubn.backends.table import Table
 from gpubn.core.arrays import Floats
 
+MOST_PLANE_CELLS = 4096
 MOST_REPEATS = 4  # the CPU writes weighted rows out as copies, up to this many on average
 
 
@@ -70,11 +71,19 @@ class CpuCosts(Costs):
         seconds = np.minimum(cells, 1e30) * (2 * self.itemset_row * table.total + 5e-9)
         return seconds if repeats_rows(table) else np.full(len(cells), np.inf)
 
-    def extensions(self, table: Table, cells: Any) -> Any:
-        """Seconds for a table extended by every variable at once."""
+    def toggles(self, table: Table, cells: Any) -> Any:
+        """Seconds for counting a table with every variable toggled at once."""
         tallies = cells * table.items.count
         by_row = table.total * (9e-10 + 5e-12 * (table.items.count + 32))
         return 3e-5 + by_row + 1e-9 * tallies * (1 + 7 * (tallies > 60_000))  # past that they overflow the cache
+
+    def toggled_scores(self, table: Table, cells: int, others: int) -> float:
+        """Seconds to score a family with each of so many others toggled, in the quickest way."""
+        larger = cells * (table.items.count / len(table.arity) + 1)
+        counting = others * table.n_rows * min(2 * self.itemset_row * larger, self.set_row)
+        if repeats_rows(table) and cells <= MOST_PLANE_CELLS:
+            counting = min(counting, self.toggles(table, cells))
+        return 1e-4 + counting + others * (2e-7 + 3e-9 * min(larger, table.n_rows))
 
     def histograms(self, table: Table, cells: Floats) -> Floats:
         return np.minimum(super().histograms(table, cells), self.from_planes(table, cells))

@@ -30,9 +30,18 @@ class Items:
     share: Floats  # by item: about how many of the rows hold it
     commonest: Ints  # by column: the state left out
 
-    @property
+    @cached_property
     def count(self) -> int:
         return len(self.state)
+
+    @cached_property
+    def positions(self) -> Ints:
+        """By column."""
+        return self.columns.argsort().astype(np.int32)
+
+    @cached_property
+    def first_by_column(self) -> Ints:
+        return self.first[self.positions]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +52,7 @@ class Table:
     name_rank: Ints
     original: "Table | None" = None  # the table that this one rearranges, whose items it keeps
 
-    @property
+    @cached_property
     def n_rows(self) -> int:
         return int(self.codes.shape[1])
 
@@ -93,12 +102,16 @@ class Table:
     def _padded_arity(self) -> Floats:
         return np.append(self.arity, 1.0)
 
+    @cached_property
+    def _descending_arity(self) -> list[int]:
+        return sorted(self.arity.tolist(), reverse=True)
+
     def of_columns(self, columns: Ints) -> "Table":
         return replace(self, codes=self.codes[columns], arity=self.arity[columns], name_rank=self.name_rank[columns])
 
     def most_cells(self, size: int) -> int:
         """In the largest table of `size` variables."""
-        return prod(np.sort(self.arity)[::-1][:size].tolist())
+        return prod(self._descending_arity[:size])
 
     def pooled(self, sets: Ints, priors: Floats) -> tuple[Ints, Floats]:
         """The same tables summed over their last column: the sets without it, and the priors of their cells."""

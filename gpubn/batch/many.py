@@ -63,9 +63,8 @@ class _Learn(_Task):
 
     def __init__(self, options: dict[str, Any]) -> None:
         super().__init__(options)
-        self._job: Callable[..., Job] = partial(
-            new_job, **{name: self.options[name] for name in ("algorithm", "score", "max_parents", "seed", "backend")}
-        )
+        chosen = {name: self.options[name] for name in ("algorithm", "max_parents", "seed", "backend")}
+        self._job: Callable[..., Job] = partial(new_job, small=False, score=self.score, **chosen)
         self._job(budget=Budget.of(1, 1, self.options["time_limit"], self.options["progress"]))
 
     def plan(self, data: Dataset, budget: Budget) -> _Plan | None:

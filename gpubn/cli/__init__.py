@@ -1,5 +1,6 @@
 """The `gpubn` command."""
 
+import gc
 import io
 import json
 import sys
@@ -37,6 +38,7 @@ for command in (learning.learn, learning.score, learning.search, networks.sample
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # importing and compiling make millions of objects, and little garbage
     warnings.formatwarning = lambda message, *_, **__: f"{message}\n"
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show must not lose the result
         sys.stdout.reconfigure(errors="backslashreplace")

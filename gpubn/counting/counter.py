@@ -97,12 +97,14 @@ class Counter:
             sums[:, part] = self.rows.sum_rows(sets[part], priors[part], cell, self.budget, pooled=True)
         return sums
 
-    def extension_sums(self, families: Ints, family: Ints, other: Ints, priors: Floats, cell: Cell) -> Ints:
-        """`family_sums` of some families, each with other columns as one more parent in turn. `family` ascends."""
-        sums, starts = np.empty((2, len(other)), np.int64), np.searchsorted(family, np.arange(len(families) + 1))
-        left = ~self.rows.sum_extensions(families, starts, other, priors, cell, sums, self.budget)[family]
+    def toggled_sums(self, families: Ints, family: Ints, other: Ints, priors: Floats, cell: Cell) -> Ints:
+        """`family_sums` of each families[family] with `other` toggled, as in `Rows.sum_toggles`. `family` ascends."""
+        sums, starts = np.empty((2, len(other)), np.int64), family.searchsorted(np.arange(len(families) + 1))
+        left = ~self.rows.sum_toggles(families, starts, other, priors, cell, sums, self.budget)[family]
         if left.any():
-            sets = np.c_[other[left], families[family[left]]].astype(np.int32)
+            sets = np.concatenate([other[left, None], families[family[left]]], axis=1, dtype=np.int32)
+            twice = sets[:, 1:] == sets[:, :1]
+            sets[:, 1:-1][twice[:, :-1]] = sets[twice.any(axis=1), 0] = -1
             sets[:, :-1].sort(axis=1)
             sums[:, left] = self.family_sums(sets, priors[left], cell)
         return sums
@@ -110,7 +112,7 @@ class Counter:
     def sums_from_supports(self, sets: Ints, priors: Floats, cell: Cell) -> Ints:
         """`sums`, where a batch holds so many of all the sets that counting every support is quicker."""
         backend, sums = self.backend, np.empty(len(sets), np.int64)
-        positions = np.sort(np.append(np.argsort(self.table.items.columns), -1).astype(np.int32)[sets])
+        positions = np.sort(np.append(self.table.items.positions, np.int32(-1))[sets])
         sizes = np.count_nonzero(positions >= 0, axis=1)
         distinct, which = np.unique(priors[sizes == 0], return_inverse=True)
         sums[sizes == 0] = self.empty_sums(distinct, cell)[which]

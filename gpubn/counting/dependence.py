@@ -11,7 +11,7 @@ from gpubn.counting.counter import Counter
 from gpubn.counting.parts import Outline
 from gpubn.counting.plan import MOST_CELLS, Plan
 
-CELLS_A_ROW = 24  # past which a table is so empty that going through the rows is quicker
+CELLS_A_ROW = 64  # past which a table is so empty that going through the rows is quicker
 ROW_BYTES = 200  # of working memory for each row of such a test
 
 
@@ -65,7 +65,7 @@ def _from_tables(counter: Counter, tests: Ints, from_supports: bool, slab: int, 
     """Tests of one size, `slab` cells at a time. Members go in order of position, the first moving fastest."""
     table, backend, budget = counter.table, counter.backend, counter.budget
     columns, size = table.items.columns.astype(np.int32), tests.shape[1]
-    positions = np.argsort(columns).astype(np.int32)[tests]
+    positions = table.items.positions[tests]
     members = np.sort(positions)
     keys = members @ np.cumprod(np.full(size, len(columns) | 1))  # they may wrap, which only costs some sharing
     order = np.argsort(keys)

@@ -126,9 +126,8 @@ def _from_narrow(values: Array, is_boolean: bool) -> Column:
     return Column([False, True] if is_boolean else list(range(int(values.max()) + 1)), values)
 
 
-def labels_of(dtype: pd.CategoricalDtype) -> list[Any]:
-    labels = dtype.categories
-    held_by_arrow = isinstance(labels.array, pd.arrays.ArrowStringArray)
+def labels_of(labels: pd.Index) -> list[Any]:
+    held_by_arrow = isinstance(labels.dtype, pd.StringDtype) and labels.dtype.storage != "python"
     return labels.array.__arrow_array__().to_pylist() if held_by_arrow else labels.tolist()  # which takes far longer
 
 
@@ -141,7 +140,7 @@ def frame_arrays(frame: pd.DataFrame) -> list[Any]:
 def from_values(values: Any) -> Column:
     """From a pandas Series, or a one-dimensional array of pandas, on the host or on a device."""
     if isinstance(values.dtype, pd.CategoricalDtype):
-        return Column(labels_of(values.dtype), getattr(values, "array", values).codes, Kind.DECLARED)
+        return Column(labels_of(values.dtype.categories), getattr(values, "array", values).codes, Kind.DECLARED)
     if isinstance(values, pd.Series):
         values = values.to_numpy() if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iubf" else values
     if isinstance(values.dtype, np.dtype) and _is_narrow(values):

@@ -142,10 +142,10 @@ def _local_batches(
 
 def _as_they_are(frame: pd.DataFrame) -> tuple[Schema, Weights, Parts[Part]] | None:
     """A short frame of categoricals with few states has its codes already, and needs neither pass."""
-    names, arrays = tuple(frame.columns.tolist()), frame_arrays(frame)
+    names, arrays = tuple(labels_of(frame.columns)), frame_arrays(frame)
     if not 0 < len(frame) < LONG or not len(names) <= MOST_COLUMNS or {*map(type, arrays)} != {pd.Categorical}:
         return None
-    states, declared = tuple(tuple(labels_of(own.dtype)) for own in arrays), frozenset(names)
+    states, declared = tuple(tuple(labels_of(own.dtype.categories)) for own in arrays), frozenset(names)
     plain = all(0 < len(own) < 127 and BLANK_STATE not in own for own in states)
     if not plain or len(declared) < len(names) or not {str, int}.issuperset(map(type, names)):
         return None

@@ -16,7 +16,7 @@ from gpubn.core.budget import Budget
 from gpubn.core.errors import InputError, LimitError, listed
 from gpubn.core.files import local
 from gpubn.core.schema import repeated
-from gpubn.data.columns import Column, Kind, by_column, frame_arrays
+from gpubn.data.columns import Column, Kind, by_column, frame_arrays, labels_of
 
 MOST_ROWS = 2**31 - 2**20  # of one part
 PART_CELLS = 1 << 25  # that are read from a large file at once
@@ -61,7 +61,7 @@ def in_memory(source: Any) -> RawTable:
         except ValueError as error:
             raise InputError(f"a dict of data must map names to columns of one length: {error}") from None
     if isinstance(source, pd.DataFrame):
-        names = source.columns.tolist()
+        names = labels_of(source.columns)
         table = RawTable.of(names, frame_arrays(source), names != list(range(len(names))))
         return table._replace(n_rows=len(source))
     if hasattr(source, "__arrow_c_stream__"):

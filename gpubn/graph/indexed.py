@@ -3,7 +3,7 @@
 A DAG is each node's parents. A partly directed graph also has each node's neighbours along undirected edges.
 """
 
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Collection, Sequence, Set
 from heapq import heappop, heappush
 from itertools import combinations
 from typing import NamedTuple
@@ -29,7 +29,7 @@ class Pdag(NamedTuple):
         return Pdag([*map(set.copy, self.parents)], [*map(set.copy, self.neighbours)])
 
 
-def children_of(dag: Parents) -> list[list[int]]:
+def children_of(dag: Sequence[Collection[int]]) -> list[list[int]]:
     children: list[list[int]] = [[] for _ in dag]
     for child, parents in enumerate(dag):
         for parent in parents:
@@ -37,15 +37,16 @@ def children_of(dag: Parents) -> list[list[int]]:
     return children
 
 
-def topological_order(dag: Parents) -> list[int]:
-    """It leaves out the nodes on or below a cycle."""
-    children, waiting = children_of(dag), [*map(len, dag)]
-    order = [node for node, count in enumerate(waiting) if not count]
-    for node in order:
-        for child in children[node]:
+def topological_order(dag: Sequence[Collection[int]]) -> list[int]:
+    """As near the nodes' own order as parents allow. It leaves out the nodes on or below a cycle."""
+    children, waiting, order = children_of(dag), [*map(len, dag)], []
+    ready = [node for node, count in enumerate(waiting) if not count]
+    while ready:
+        order.append(heappop(ready))
+        for child in children[order[-1]]:
             waiting[child] -= 1
             if not waiting[child]:
-                order.append(child)
+                heappush(ready, child)
     return order
 
 

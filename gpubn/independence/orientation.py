@@ -5,7 +5,7 @@ them is dropped and reported.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations, repeat
+from itertools import combinations
 from math import inf
 
 import networkx as nx
@@ -27,10 +27,13 @@ def unshielded(neighbours: Flags, apart: Flags) -> Iterator[Triple]:
             f"the skeleton has {pairs:.2g} pairs of edges that meet, and the limit is {MOST_TRIPLES:g}; "
             "raise max_given or lower alpha"
         )
-    for middle, row in enumerate(neighbours):
-        around = np.flatnonzero(row)
-        first, second = np.nonzero(apart[around[:, None], around] & (around[:, None] < around))
-        yield from zip(around[first].tolist(), repeat(middle), around[second].tolist())
+    middle, end = neighbours.nonzero()
+    later = middle.searchsorted(middle, "right") - np.arange(1, len(middle) + 1)  # neighbours of the same middle
+    first = np.arange(len(middle)).repeat(later)
+    second = first + 1 + np.arange(len(first)) - (later.cumsum() - later)[first]
+    wanted = apart[end[first], end[second]]
+    first, second = first[wanted], second[wanted]
+    return zip(end[first].tolist(), middle[first].tolist(), end[second].tolist(), strict=True)
 
 
 def colliders(adjacent: Flags, separated: Flags, given: Mapping[tuple[int, int], tuple[int, ...]]) -> list[Triple]:
@@ -42,7 +45,7 @@ class Arrows:
     """A partly directed graph that refuses cycles."""
 
     def __init__(self, adjacent: Flags) -> None:
-        self.pdag = Pdag([set() for _ in adjacent], [set(np.flatnonzero(row).tolist()) for row in adjacent])
+        self.pdag = Pdag([set() for _ in adjacent], [set(row.nonzero()[0].tolist()) for row in adjacent])
         self._children: list[list[int]] = [[] for _ in adjacent]
         self._above = [0] * len(adjacent)  # each node's ancestors, as bits
 

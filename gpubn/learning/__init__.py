@@ -74,7 +74,7 @@ def learn(
         KeyboardInterrupt: On Ctrl-C, with the best graph so far as `.result`, or None if nothing was scored yet.
     """
     budget = Budget.of(threads, memory_limit, time_limit, progress)
-    job, score = new_job(algorithm, score, max_parents, seed, backend, budget, small=True), as_score(score)
+    job = new_job(algorithm, seed, backend, budget, True, score := as_score(score), max_parents)
 
     def work() -> None:
         early = budget.untimed()  # until there is some graph to return
@@ -90,10 +90,16 @@ def learn(
 
 
 def new_job(
-    algorithm: Any, score: Any, max_parents: Any, seed: Any, backend: Any, budget: Budget, small: bool = False
+    algorithm: Any,
+    seed: Any,
+    backend: Any,
+    budget: Budget,
+    small: bool,
+    score: Score | None = None,
+    max_parents: Any = None,
 ) -> Job:
-    """From the arguments of `learn`, which it checks."""
-    algorithm, equivalent, cap = as_algorithm(algorithm), as_score(score).equivalent, as_cap(max_parents)
+    """From a user's arguments, which it checks. `small` is as for `backends.get`."""
+    algorithm, equivalent, cap = as_algorithm(algorithm), bool(score and score.equivalent), as_cap(max_parents)
     return Job(algorithm, whole_number(seed, "seed", 0), backends.get(backend, small), budget, equivalent, cap)
 
 
@@ -114,13 +120,8 @@ def search(
             f"search takes ParentSets, from parent_sets() or ParentSets.load(), not {type(parent_sets).__name__}"
         )
     budget = Budget.of(threads, memory_limit, time_limit, progress)
-    job = Job(
-        as_algorithm(algorithm),
-        whole_number(seed, "seed", 0),
-        backends.get(backend, len(parent_sets.names) <= SMALL_COLUMNS),
-        budget,
-        complete=True,
-    )
+    job = new_job(algorithm, seed, backend, budget, len(parent_sets.names) <= SMALL_COLUMNS)
+    job.complete = True
     if isinstance(job.algorithm, DP):
         child, parents, n = parent_sets.child, parent_sets.parents, len(parent_sets.names)
         allowed = np.zeros((n + 1, n), bool)

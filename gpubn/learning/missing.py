@@ -27,8 +27,10 @@ def structural_em(job: Job, counter: Counter, score: Score, follow: Callable[[Jo
     completion = Completion(counter.data, job.seed, job.backend, early := job.budget.untimed())
     early.deadline = rounds.deadline
 
+    def completed() -> Counter:
+        return Counter(completion.data, job.backend, job.budget.untimed())
+
     def search(algorithm: Algorithm, budget: Budget) -> Result:
-        own = Counter(completion.data, job.backend, job.budget.untimed())
         inner = Job(
             algorithm,
             job.seed,
@@ -40,7 +42,7 @@ def structural_em(job: Job, counter: Counter, score: Score, follow: Callable[[Jo
             data=completion.data,
         )
         try:
-            job.latest = inner.finish(lambda: follow(inner, own, score))
+            job.latest = inner.finish(lambda: follow(inner, completed(), score))
         except KeyboardInterrupt as interrupt:
             job.latest = job.latest or interrupt.result  # type: ignore[attr-defined]
             raise
@@ -61,9 +63,7 @@ def structural_em(job: Job, counter: Counter, score: Score, follow: Callable[[Jo
             completion.settle(found.dag, SWEEPS)
             each = replace(each, start=found.dag) if isinstance(each, HillClimbing | GES) else each
     last = search(each if type(each) is type(asked) else asked, job.budget)
-    if (
-        reached := graph_score(found.dag, Counter(completion.data, job.backend, job.budget.untimed()), score)
-    ) > last.score + 1e-6:
+    if (reached := graph_score(found.dag, completed(), score)) > last.score + 1e-6:
         job.latest = replace(found, score=reached, trace=(found.trace[-1]._replace(score=reached),))
 
 

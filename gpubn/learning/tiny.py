@@ -7,6 +7,7 @@ from math import log2
 import numpy as np
 
 from gpubn.backends.costs import CPU
+from gpubn.backends.table import Table
 from gpubn.core.arrays import Flags, Ints
 from gpubn.core.schema import name_ranks
 from gpubn.counting.stacked import Request, stackable
@@ -47,12 +48,12 @@ class Tiny:
     def of(cls, data: Dataset, score: Score, cap: int | None, rules: Rules | None) -> "Tiny | None":
         if len(data.schema.names) > MOST_VARIABLES or not score.equivalent or not stackable(data):
             return None
-        tiny, rows = cls(data, score, cap, rules), data.weights.total / data.weights.unit
-        seconds = np.minimum(
-            tiny._cells * (2 * CPU.itemset_row * rows + 5e-9),
-            CPU.set_row * (rows + 64) * (1 + 3 * (tiny._cells > rows)),
+        tiny, part = cls(data, score, cap, rules), data.parts[0]  # type: ignore[index]
+        seconds = CPU.histograms(Table(part.codes, part.counts, data.schema.arity, tiny._columns), tiny._cells)
+        largest = (
+            float(tiny._formula.size_costs(np, tiny._cells.max(keepdims=True))[0])
+            + tiny._formula.edge_cost * MOST_VARIABLES
         )
-        largest = float(tiny._formula.size_costs(np, tiny._cells.max(keepdims=True))[0]) + tiny._formula.edge_cost * 14
         return tiny if seconds.sum() < MOST_SECONDS and log2(largest / tiny._formula.grid + 1) < 56 else None
 
     def _families(self, sums: Ints) -> tuple[Ints, Ints, Flags]:

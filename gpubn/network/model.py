@@ -19,11 +19,12 @@ from gpubn.data.dataset import Dataset
 from gpubn.data.evidence import assignment_codes, row_codes
 from gpubn.data.options import Options
 from gpubn.graph.dags import as_dag, digraph
+from gpubn.graph.indexed import topological_order
 from gpubn.network import predicting
 from gpubn.network.by_hand import categorical, parse_tables, state_index
 from gpubn.network.fitting import Fitted, updated
 from gpubn.network.inference.engine import Engine
-from gpubn.network.net import MOST_ENTRIES, Net, Structure, parents_first
+from gpubn.network.net import MOST_ENTRIES, Net, Structure
 from gpubn.network.sampling import Step, draw
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ class BayesianNetwork:
     def __init__(self, schema: Schema, structure: Structure, net: Net, fitted: Fitted | None = None) -> None:
         self.schema, self.net, self.fitted = schema, net, fitted
         self.structure = tuple(tuple(parents) for parents in structure)
-        self.order = parents_first(structure)
+        self.order = topological_order(structure)
         if len(self.order) < len(structure):
             as_dag(self.dag)  # which names the cycle
 

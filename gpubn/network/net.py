@@ -1,7 +1,6 @@
 """A network's numbers, laid end to end as kernels take them."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from heapq import heappop, heappush
 from itertools import chain
 from math import prod
 from typing import NamedTuple
@@ -13,7 +12,6 @@ from gpubn.core.arrays import Flags, Floats, Ints
 from gpubn.core.budget import Budget
 from gpubn.core.errors import InputError, LimitError
 from gpubn.core.schema import Schema
-from gpubn.graph.indexed import children_of
 
 ROUNDING = 0.01  # how far from 1 a distribution may sum, as written with few digits
 MOST_ENTRIES = 1 << 27  # in all tables together
@@ -97,19 +95,6 @@ def ancestors(structure: Structure, variables: Iterable[int]) -> Flags:
     flags = np.zeros(len(structure), bool)
     flags[list(found)] = True
     return flags
-
-
-def parents_first(structure: Structure) -> list[int]:
-    """As near their own order as that allows. It leaves out the variables on or below a cycle."""
-    children, waiting, order = children_of([*map(set, structure)]), [*map(len, structure)], []
-    ready = [variable for variable, count in enumerate(waiting) if not count]
-    while ready:
-        order.append(heappop(ready))
-        for child in children[order[-1]]:
-            waiting[child] -= 1
-            if not waiting[child]:
-                heappush(ready, child)
-    return order
 
 
 def structure_of(dag: nx.DiGraph, schema: Schema) -> list[list[int]]:

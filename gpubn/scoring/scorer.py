@@ -95,14 +95,30 @@ class Scorer:
         sums = self.counter.family_sums(sets, self.formula.priors(cells), self.cell)
         return self.formula.scores(sums, cells, self.counter.table.cells(sets[:, :-1]), edges)
 
-    def extensions(self, families: Ints, family: Ints, other: Ints) -> Floats:
-        """The score of each families[family] with the column `other` as one more parent. `family` ascends."""
-        table, edges = self.counter.table, np.count_nonzero(families >= 0, axis=1)[family]
-        cells, above = (
-            each[family] * table.arity[other] for each in (self._cells(families), table.cells(families[:, :-1]))
+    def toggled(self, families: Ints, family: Ints, other: Ints) -> Floats:
+        """The score of each families[family] with the column `other` added or dropped as a parent. `family` ascends.
+
+        The child stands for no change. An addition that costs more than any information could repay is not counted,
+        and scores minus infinity.
+        """
+        table, formula, scores = self.counter.table, self.formula, np.full(len(other), -np.inf)
+        changes, rows = np.ones((len(families), len(table.arity) + 1), np.int8), np.arange(len(families))
+        changes[rows[:, None], families], changes[rows, families[:, -1]] = -1, 0
+        change, states = changes[family, other], table.arity[families[:, -1]]
+        before, own, theirs = (
+            (self._cells(families) / states)[family],
+            states[family],
+            table.arity[other] ** abs(change),
         )
-        sums = self.counter.extension_sums(families, family, other, self.formula.priors(cells), self.cell)
-        return self.formula.scores(sums, cells, above, edges)
+        above = np.where(change > 0, before * theirs, before / theirs)
+        cost = formula.cell_cost * (above - before) * (own - 1) * (change > 0)
+        hopeful = cost <= formula.total * np.log(np.minimum(own, theirs))
+        if not hopeful.all():
+            family, other, above, own, change = (each[hopeful] for each in (family, other, above, own, change))
+        cells, edges = above * own, (families[:, :-1] >= 0).sum(axis=1)[family] + change
+        sums = self.counter.toggled_sums(families, family, other, formula.priors(cells), self.cell)
+        scores[hopeful] = formula.scores(sums, cells, above, edges)
+        return scores
 
     def _cells(self, sets: Ints) -> Floats:
         cells = self.counter.table.cells(sets)

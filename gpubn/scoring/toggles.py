@@ -2,12 +2,13 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable
+from functools import cache, partial
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from gpubn.backends.costs import CPU, repeats_rows
+from gpubn.backends.costs import CPU
 from gpubn.core.arrays import Flags, Floats, Ints
 from gpubn.core.errors import InputError, listed
 from gpubn.core.schema import name_ranks
@@ -24,7 +25,7 @@ SPARE_SECONDS = 3e-3  # of counting ahead, which is about what a few batches cos
 
 class Toggled(NamedTuple):
     score: float
-    gains: Floats  # from adding or dropping each variable; minus infinity where that is not allowed
+    gains: Floats  # from adding or dropping each variable; minus infinity where that is not allowed, or hopeless
 
 
 class Toggles:
@@ -44,7 +45,8 @@ class Toggles:
             else [frozenset[int]()] * self.n
         )
         arity = scorer.counter.table.arity[self.columns]
-        self._arity, self._mean_arity, varies = arity.tolist(), float(arity.mean()), arity > 1
+        self._arity, varies = arity.tolist(), arity > 1
+        self._cost = cache(partial(CPU.toggled_scores, scorer.counter.table))
         self.candidates = np.outer(varies, varies) & (
             self.allowed.T if self.allowed is not None else ~np.eye(self.n, dtype=bool)
         )  # [child, parent]
@@ -99,11 +101,7 @@ class Toggles:
 
     def _seconds(self, family: Family, others: int) -> float:
         """For extending it by so many others."""
-        table, cells = self.scorer.counter.table, min(prod(self._arity[v] for v in (family[0], *family[1])), 2**40)
-        larger = cells * self._mean_arity
-        counting = others * table.n_rows * min(2.4e-12 * larger, 7e-10)
-        counting = min(counting, CPU.extensions(table, cells)) if repeats_rows(table) and cells <= 4096 else counting
-        return 1e-4 + counting + others * (2e-7 + 3e-9 * min(larger, table.n_rows))
+        return self._cost(min(prod(map(self._arity.__getitem__, (family[0], *family[1]))), 2**40), others)
 
     def _sets(self, families: list[Family]) -> Ints:
         """As the scorer takes them."""
@@ -115,17 +113,16 @@ class Toggles:
         return np.array(rows, np.int32)
 
     def _count(self, families: list[Family]) -> list[Toggled]:
-        adding, drops = self.candidates[[child for child, _ in families]], []
+        children, rows = [child for child, _ in families], np.arange(len(families))
+        wanted, drops = self.candidates[children], []
+        wanted[[at for at, (_, parents) in enumerate(families) if len(parents) >= self.cap]] = False
+        held = [at * self.n + parent for at, (_, parents) in enumerate(families) for parent in parents]
+        wanted.put(held, False)
+        self.seconds += 5e-4 + sum(map(self._seconds, families, wanted.sum(axis=1).tolist()))
         for at, (child, parents) in enumerate(families):
-            adding[at, list(parents) if len(parents) < self.cap else slice(None)] = False
-            drops += [(at, parent) for parent in parents - self.required[child]]
-        smaller = [(families[at][0], families[at][1] - {parent}) for at, parent in drops]
-        scores, gains = self.scores(families + smaller), np.full(adding.shape, -np.inf)
-        family, other = np.nonzero(adding)
-        gains[family, other] = (
-            self.scorer.extensions(self._sets(families), family, self.columns[other]) - scores[family]
-        )
-        for (at, parent), score in zip(drops, scores[len(families) :].tolist(), strict=True):
-            gains[at, parent] = score - scores[at]
-        self.seconds += 5e-4 + sum(map(self._seconds, families, adding.sum(axis=1).tolist()))
-        return [Toggled(score, row.copy()) for score, row in zip(scores.tolist(), gains, strict=False)]
+            drops += [at * self.n + other for other in (child, *parents - self.required[child])]
+        wanted.put(drops, True)
+        (family, other), gains = wanted.nonzero(), np.full(wanted.shape, -np.inf)
+        gains[wanted] = self.scorer.toggled(self._sets(families), family, self.columns[other])
+        scores, gains[rows, children] = gains[rows, children], -np.inf
+        return [Toggled(score, row - score) for score, row in zip(scores.tolist(), gains, strict=True)]

@@ -6,7 +6,7 @@ from gpubn.core.arrays import Flags, Ints
 from gpubn.core.jit import kernel
 from gpubn.core.simd import lowest_bit, popcount
 
-NEVER = -(2**61)
+UNREACHED = -(2**61)
 
 
 @kernel
@@ -18,12 +18,12 @@ def best_families(
     Sets are bits. A set must beat all of its subsets by more than `tolerance`.
     """
     n, sets = len(allowed), len(potentials)
-    scores, parents, kept = np.full((n, sets), NEVER), np.zeros((n, sets), np.int64), np.zeros((n, sets), np.bool_)
+    scores, parents, kept = np.full((n, sets), UNREACHED), np.zeros((n, sets), np.int64), np.zeros((n, sets), np.bool_)
     for child in range(n):
         for within in range(sets):
             if within >> child & 1 or required[child] & ~within:
                 continue
-            best, choice, rest = NEVER, 0, within
+            best, choice, rest = UNREACHED, 0, within
             while rest:
                 smaller, rest = within ^ 1 << lowest_bit(rest), rest & rest - 1
                 if scores[child, smaller] > best:
@@ -40,7 +40,7 @@ def best_families(
 def best_graph(scores: Ints, parents: Ints) -> tuple[Ints, int]:
     """Each variable's parents, and their total score."""
     n, sets = scores.shape
-    total, last = np.full(sets, NEVER), np.zeros(sets, np.int64)
+    total, last = np.full(sets, UNREACHED), np.zeros(sets, np.int64)
     total[0] = 0
     for placed in range(1, sets):
         rest = placed
@@ -48,7 +48,7 @@ def best_graph(scores: Ints, parents: Ints) -> tuple[Ints, int]:
             child, rest = lowest_bit(rest), rest & rest - 1
             before = placed ^ 1 << child
             if (
-                min(total[before], scores[child, before]) > NEVER
+                min(total[before], scores[child, before]) > UNREACHED
                 and total[before] + scores[child, before] >= total[placed]
             ):
                 total[placed], last[placed] = total[before] + scores[child, before], child

@@ -7,12 +7,13 @@ import numpy as np
 from gpubn.backends.base import Cell, Term
 from gpubn.core.arrays import Floats, Ints
 from gpubn.core.jit import helper, inlined, kernel
-from gpubn.core.simd import peek, poke
+from gpubn.core.simd import LANES, lane_sum, load, peek, poke
 
 # The priors that own each row of values (-1 if none yet), and the rows. A value is stored as 2 * term + 1, so that
 # the zeros of untouched memory mean "not yet known".
 Memo = tuple[Floats, Ints]
 PROBES = 4
+STRETCH = 2 * LANES  # cells that are passed over at once if all are empty
 
 
 def new_memo(priors: int, largest_count: int, size: int) -> Memo:
@@ -66,8 +67,10 @@ def sum_table(counts: Ints, cells: int, last: int, prior: float, cell: Cell, mem
     start, room = recall(memo, prior)
     total = 0
     if last == 1:
-        for at in range(cells):
-            total += term(peek(counts, at), prior, cell, memo[1], start, room)
+        for line in range(0, cells, STRETCH):
+            if line + STRETCH > cells or lane_sum(load(counts, line) | load(counts, line + LANES)):
+                for at in range(line, min(line + STRETCH, cells)):
+                    total += term(peek(counts, at), prior, cell, memo[1], start, room)
         return total
     for line in range(0, cells, last):
         pooled = 0

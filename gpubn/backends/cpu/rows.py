@@ -8,8 +8,8 @@ from math import comb
 import numpy as np
 
 from gpubn.backends.base import Cell, Rows, Supports, Term
-from gpubn.backends.costs import CPU, Costs, repeats_rows
-from gpubn.backends.cpu import extensions, histograms, supports, tables
+from gpubn.backends.costs import CPU, MOST_PLANE_CELLS, Costs, repeats_rows
+from gpubn.backends.cpu import histograms, supports, tables, toggles
 from gpubn.backends.cpu.cells import Memo, new_memo
 from gpubn.backends.cpu.packing import pack_planes, pack_rows
 from gpubn.backends.cpu.tables import Planes
@@ -22,7 +22,6 @@ from gpubn.core.subsets import binomials, offsets, subsets
 UNWEIGHTED = np.zeros(0, np.int64)
 CHUNK_WORDS = 513  # a prefix's rows are gathered this many words at a time, which fits the second cache
 MEMO_BYTES = 1 << 24
-MOST_PLANE_CELLS = 4096
 ANOTHER_BATCH = 6e-4  # seconds
 
 
@@ -34,9 +33,13 @@ def _masks(cells: Floats) -> Ints:
     return aligned_zeros(4, (int(cells.max()) + 2) * tables.MASK_WORDS)
 
 
+def _pieces(batch: Ints, count: int) -> list[Ints]:
+    return [batch[slice(*span)] for span in spans(0, len(batch), max(-(-len(batch) // count), 1))]
+
+
 def _parts(small: Flags, pieces: int) -> list[Ints]:
     """Pieces of a batch, each counted in one way."""
-    return [part for way in (~small, small) for part in np.array_split(np.flatnonzero(way), pieces) if len(part)]
+    return [part for way in (~small, small) for part in _pieces(way.nonzero()[0], pieces)]
 
 
 class CpuRows(Rows):
@@ -209,37 +212,34 @@ class CpuRows(Rows):
         self._memos[cell].append(memo)
         return sums
 
-    def sum_extensions(
+    def sum_toggles(
         self, families: Ints, starts: Ints, others: Ints, priors: Floats, cell: Cell, sums: Ints, budget: Budget
     ) -> Flags:
-        table, cells, lengths = self.table, self.table.cells(families), np.diff(starts)
-        able = (
-            (lengths > 0) & (cells <= MOST_PLANE_CELLS) & (np.count_nonzero(families >= 0, axis=1) > 1)
-        )  # pairs share supports
-        working = 8 * cells.max(initial=0, where=able) * (4 * (table.items.count + 64) + table.arity.max())
-        if (
-            not able.any()
-            or not repeats_rows(table)
-            or CPU.packed_bytes(table) + working * budget.threads > budget.memory // 2
-        ):
+        table, cells, widest = self.table, self.table.cells(families), self.table.most_cells(1)
+        able, seconds = cells <= MOST_PLANE_CELLS, CPU.toggles(table, cells)
+        working = 8 * cells.max(initial=0, where=able) * (4 * (table.items.count + 64) + widest)
+        if not repeats_rows(table) or CPU.packed_bytes(table) + working * budget.threads > budget.memory // 2:
             return able & False
-        seconds = CPU.extensions(table, cells)
-        loss = seconds - lengths * CPU.histograms(table, cells * table.arity[others].mean())
-        chosen = able if loss[able & (loss > 0)].sum() < ANOTHER_BATCH else able & (loss <= 0)
-        if not chosen.any():
-            return chosen
-        planes, item_sets = self._readable(budget), self._by_row(budget)
-        singles = self._item_supports(*self._packed(budget), budget) if self._singles is None else self._singles
-        self._singles = singles
+        if seconds.sum() > CPU.setup:  # and so worth a second look
+            able &= (families[:, :-1] >= 0).any(axis=1)  # pairs share supports
+            loss = seconds - np.diff(starts) * CPU.histograms(table, cells * table.arity[others].mean())
+            able &= (loss <= 0) | (loss[able & (loss > 0)].sum() < ANOTHER_BATCH)
+        if not len(chosen := able.nonzero()[0]):
+            return able
+        if self._singles is None:
+            self._singles = self._item_supports(*self._packed(budget), budget)
+        sizes, item_sets = np.where(able, cells, 0).astype(np.int64), self._by_row(budget)
+        rows, largest = (self._copies, self._readable(budget), item_sets, self._singles), int(sizes.max())
 
         def count(part: Ints) -> None:
-            memo, batch = self._borrow_memo(cell, budget), (families, part, starts, others, priors)
-            extensions.sum_extensions(self._copies, planes, item_sets, singles, *batch, cell, memo, sums, budget.stop)
+            memo, batch = self._borrow_memo(cell, budget), (families, sizes, part, starts, others, priors)
+            work = toggles.new_work(largest, len(item_sets)), np.empty(largest * widest, np.int64)
+            toggles.sum_toggles(*rows, *batch, cell, memo, *work, sums, budget.stop)
             self._memos[cell].append(memo)
 
         total = float(seconds[chosen].sum())
-        budget.map(count, np.array_split(np.flatnonzero(chosen), budget.pieces(total)), total - 3e-3)
-        return chosen
+        budget.map(count, _pieces(chosen, budget.pieces(total)), total - 3e-3)
+        return able
 
     def _by_planes(self, cells: Floats, budget: Budget) -> tuple[Flags, float]:
         """Which tables are cheaper to count from their bit planes than row by row, and the seconds for all."""
@@ -253,8 +253,7 @@ class CpuRows(Rows):
 
     def _readable(self, budget: Budget) -> Planes:
         table, items = self.table, self.table.items
-        first = items.first[np.argsort(items.columns)]
-        return Planes(self._packed(budget)[0], table.total, first, table.arity, items.commonest)
+        return Planes(self._packed(budget)[0], table.total, items.first_by_column, table.arity, items.commonest)
 
     def sum_rows(self, sets: Ints, priors: Floats, cell: Cell, budget: Budget, pooled: bool = False) -> Ints:
         table, merged, outputs = self.table, (self._distinct or self).table, 1 + pooled

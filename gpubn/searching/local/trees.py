@@ -34,11 +34,10 @@ def tree_order(problem: Problem, root: int | None, budget: Budget) -> Ints:
                 path.append(source)
                 continue
             path, cycle = path[: path.index(source) + 1], np.array(path[path.index(source) :])
-            cycles.append(
-                [(set(np.flatnonzero(group == each).tolist()), entering.pop(each)) for each in cycle.tolist()]
-            )
+            cycles.append([(set((group == each).nonzero()[0].tolist()), entering.pop(each)) for each in cycle.tolist()])
             cheapest = cycle[cost[cycle].argmin(axis=0)], np.arange(n + 1)
-            cost[source], child[source], group[np.isin(group, cycle)] = cost[cheapest], child[cheapest], source
+            cost[source], child[source] = cost[cheapest], child[cheapest]
+            group[[member for members, _ in cycles[-1] for member in members]] = source
         rooted[path] = True
     parent_of = dict(entering.values())
     for groups in reversed(cycles):  # a cycle keeps its edges, but for the one into the group that is entered already

@@ -14,8 +14,8 @@ def _is_tabu(one: int, other: int, tabu: Ints) -> bool:
     return found
 
 
-@helper
-def _best_toggle(child: int, gains: Floats, below: Flags, tabu: Ints, enough: float) -> tuple[float, int]:
+@kernel
+def best_toggle(child: int, gains: Floats, below: Flags, tabu: Ints, enough: float) -> tuple[float, int]:
     """The first legal toggle that gains enough, or else the best."""
     best, choice = -np.inf, 0
     for other in range(len(gains)):
@@ -45,12 +45,12 @@ def best_move(
     best, gain, child, other, reverse = -np.inf, -np.inf, 0, 0, False
     for each in preferred:
         if ceiling[each] > best:
-            ceiling[each] = _best_toggle(each, gains, below, tabu, np.inf)[0]
+            ceiling[each] = best_toggle(each, gains, below, tabu, np.inf)[0]
             best = max(best, ceiling[each])
     for each in preferred:
         if gain < best - tolerance <= ceiling[each]:
             child = each
-            gain, other = _best_toggle(each, gains, below, tabu, best - tolerance)
+            gain, other = best_toggle(each, gains, below, tabu, best - tolerance)
     for edge in edges:
         head, tail = edge // len(gains), edge % len(gains)
         if gains[head, tail] + gains[tail, head] > gain + tolerance and can_reverse(head, tail, below, edges, tabu):
@@ -59,10 +59,10 @@ def best_move(
 
 
 @kernel
-def next_toggles(gains: Floats, below: Flags, children: Ints, tabu: Ints) -> Ints:
-    """Each child's best legal toggle, or -1 if none gains."""
-    others = np.empty(len(children), np.int64)
-    for at in range(len(children)):
-        gain, other = _best_toggle(children[at], gains, below, tabu, np.inf)
-        others[at] = other if gain > 0 else -1
-    return others
+def link(below: Flags, parent: int, child: int) -> None:
+    """Bring `below` up to date with a new edge."""
+    for above in range(len(below)):
+        if (above == parent or below[above, parent]) and not below[above, child]:
+            below[above, child] = True
+            for other in range(len(below)):
+                below[above, other] |= below[child, other]

@@ -11,7 +11,7 @@ from gpubn.graph.indexed import children_of, topological_order
 from gpubn.scoring.toggles import Family, Toggles
 from gpubn.searching.algorithms import HillClimbing, Tabu
 from gpubn.searching.moves.best import Best
-from gpubn.searching.moves.choosing import best_move, can_reverse, next_toggles
+from gpubn.searching.moves.choosing import best_move, best_toggle, can_reverse, link
 
 Move = tuple[int, int, bool]  # a child, the variable to toggle among its parents, and whether that edge is reversed
 MOST_LIKELY = 128  # next steps that are offered for counting ahead
@@ -37,14 +37,14 @@ class _Walker:
         families = [(child, self.dag[child]) for child in children]
         for child, toggled in zip(children, self.toggles.of(families, self._likely), strict=True):
             self.scores[child], self.gains[child] = toggled
-            self.ceiling[child] = toggled.gains.max(where=~self.below[child], initial=-np.inf)
+            self.ceiling[child] = best_toggle(child, self.gains, self.below, _NO_TABU, inf)[0]
 
     def _likely(self) -> Iterator[Family]:
         hopeful = np.flatnonzero(self.ceiling > max(self.ceiling.max() / 1000, 0))
         hopeful = hopeful[np.argsort(-self.ceiling[hopeful], kind="stable")[: MOST_LIKELY * bool(len(self.edges))]]
-        others = next_toggles(self.gains, self.below, hopeful, _NO_TABU)
-        for child, other in zip(hopeful.tolist(), others.tolist(), strict=True):
-            if other >= 0:
+        for child in hopeful.tolist():
+            gain, other = best_toggle(child, self.gains, self.below, _NO_TABU, inf)
+            if gain > 0:
                 yield child, self.dag[child] ^ {other}
 
     def _find_descendants(self, variables: set[int]) -> None:
@@ -86,12 +86,10 @@ class _Walker:
         for head, tail in touched:
             self.dag[head] ^= {tail}
             self.children[tail] ^= {head}
-            edge = head * len(self.dag) + tail
-            self.edges = np.append(self.edges, edge) if tail in self.dag[head] else self.edges[self.edges != edge]
+            edge, edges = head * len(self.dag) + tail, self.edges
+            self.edges = np.concatenate((edges, (edge,))) if tail in self.dag[head] else edges[edges != edge]
         if adding:
-            above = [*self.below[:, other].nonzero()[0].tolist(), other]
-            self.below[above] |= self.below[child]
-            self.below[above, child] = True
+            link(self.below, other, child)
         else:
             self._find_descendants({child, other, *np.flatnonzero(self.below[:, child]).tolist()})
         if self.tabu and len(self.tabu) == self.tabu.maxlen:
