@@ -230,7 +230,7 @@ def test_bad_input(source, options, message):
         ["NA", "?", ""],
         [2, 1, 1.5],
         [True, False],
-        pd.MultiIndex.from_tuples([("a", 1), ("a", 0)]),
+        pd.Index([("a", 1), ("a", 0)], tupleize_cols=False),
         ["(blank)", "x"],
         range(126),
         range(300),
