@@ -118,7 +118,7 @@ class Budget:
                 raise OutOfTime
             return result
 
-        if seconds < BRIEF or getattr(_worker, "busy", False):
+        if seconds < (BRIEF if min(self.threads, len(items)) > 1 else PIECE) or getattr(_worker, "busy", False):
             return [run(item) for item in items]
         pool = ThreadPoolExecutor(self.threads, "gpubn", lambda: setattr(_worker, "busy", True))
         try:
