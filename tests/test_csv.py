@@ -130,3 +130,14 @@ def test_a_very_long_header(tmp_path, separator):
     names = [f"{'question ' * 30}{at}" for at in range(600)]
     (tmp_path / "t.csv").write_text("\n".join(map(separator.join, [names, "0" * 600, "1" * 600])))
     assert gpubn.Dataset(tmp_path / "t.csv").names == names
+
+
+def test_padding_hides_no_second_header_and_spoils_no_weight(tmp_path):
+    (path := tmp_path / "t.csv").write_text("wet,sky\n,\nunit,kg\n" + "x,p\ny,q\n" * 10)
+    with pytest.raises(gpubn.InputError, match="like no other"):
+        gpubn.Dataset(path, blanks="state")
+    path.write_text("wet,sky,n\nx,p,2\ny,q,3\n,,\n")
+    assert gpubn.counts(gpubn.Dataset(path, weights="n"), ["wet"]).tolist() == [2, 3]
+    path.write_text("wet,sky,n\nx,p,2\ny,q,\n")
+    with pytest.raises(gpubn.InputError, match="plain numbers"):
+        gpubn.Dataset(path, weights="n")

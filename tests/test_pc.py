@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 from itertools import combinations, product
 
 import naive
@@ -11,6 +12,7 @@ import gpubn
 from gpubn import independence
 from gpubn.graph import cpdag, shd, v_structures
 from gpubn.independence import adjacency, statistics
+from gpubn.independence.orientation import unshielded
 
 
 def random_dag(seed, n, density=0.3):
@@ -229,3 +231,14 @@ def test_bad_input(call, message):
 
 def test_hybrid_says_when_its_tests_were_stopped():
     assert "stopped at 0" in str(gpubn.learn(star(20), algorithm="hybrid", time_limit=0))
+
+
+def test_triples_of_a_dense_skeleton_take_little_memory():
+    apart = np.zeros((200, 200), bool)
+    apart[0, 1] = apart[1, 0] = True
+    tracemalloc.start()
+    triples = list(unshielded(~np.eye(200, dtype=bool) & ~apart, apart))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert triples == [(0, middle, 1) for middle in range(2, 200)]
+    assert peak < 8 << 20

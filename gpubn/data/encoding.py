@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,6 +88,9 @@ def _read(table: RawTable, names: list[Hashable], weights: Any, options: Options
 
 def _column_weights(name: str, column: Column) -> Floats:
     values, strays = numbers(column.labels, set())
+    if strays:  # perhaps only those of rows that were padding
+        used = {tidy(label) for label in compress(column.labels, replace(column, kind=Kind.PLAIN).used(None))}
+        strays = [label for label in strays if label in used]
     if strays := strays or doubtful_marks(column.labels):
         raise InputError(f"the weights in column {name!r} must be plain numbers, not {strays[0]!r}")
     return checked_weights(column.spread(np.append(values, np.nan)))

@@ -46,7 +46,7 @@ def find_header(records: list[Record]) -> Record:
 
 
 def without_padding(
-    path: PathLike, names: list[str], columns: list[Column], blank_rows: bool
+    path: PathLike, names: list[str], columns: list[Column], blank_rows: bool, first_batch: bool = True
 ) -> tuple[list[str], list[Column]]:
     """Spreadsheets save empty rows and columns as bare separators. pandas and R number the rows, under no name.
 
@@ -66,10 +66,13 @@ def without_padding(
         raise InputError(f"{path} ends with a row named {label!r}; remove it, since it is no observation")
     if unnamed := [place + 1 for place in kept if not names[place]]:
         raise InputError(f"column {unnamed[0]} of {path} has no name; name it or remove it")
-    return [names[place] for place in kept], [(whole if blank_rows else columns)[place] for place in kept]
+    names = [names[place] for place in kept]
+    if first_batch:
+        _check_header(path, names, [columns[place] for place in kept])
+    return names, [(whole if blank_rows else columns)[place] for place in kept]
 
 
-def check_header(path: PathLike, names: list[str], columns: list[Column]) -> None:
+def _check_header(path: PathLike, names: list[str], columns: list[Column]) -> None:
     """A row taken for the header, or a header for a row, would pass in silence."""
     # Columns that are merely numbered or lettered may well have states of the same names.
     plain = names == [str(place) for place in range(len(names))] or all(len(n) == 1 and n.isalpha() for n in names)
@@ -80,9 +83,5 @@ def check_header(path: PathLike, names: list[str], columns: list[Column]) -> Non
         return len(column.codes) > 4 * len(column.labels) and np.count_nonzero(column.codes == column.codes[0]) == 1
 
     if len(columns) > 1 and all(map(starts_oddly, columns)):
-        first = [column.labels[column.codes[0]] for column in columns]
-        if any(map(str.strip, first)):
-            raise InputError(
-                f"the first row of {path}, {listed(first, 3)}, is like no other; "
-                "if it is a second header, keep only one"
-            )
+        first = listed((column.labels[column.codes[0]] for column in columns), 3)
+        raise InputError(f"the first row of {path}, {first}, is like no other; if it is a second header, keep only one")

@@ -15,7 +15,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from gpubn.core.errors import InputError, LimitError, listed
 from gpubn.data.columns import Column, Kind, from_values
 from gpubn.data.labels import tidy
-from gpubn.data.layout import HEAD_LINES, Record, check_header, find_header, without_padding
+from gpubn.data.layout import HEAD_LINES, Record, find_header, without_padding
 
 MOST_BYTES = 1 << 30  # unzipped
 MOST_CELLS = 50_000_000
@@ -70,11 +70,10 @@ def read_sheet(path: Path, sheet: str | None, blank_rows: bool) -> tuple[list[Ha
     records = [Record(at + 1, [*map(_text, rows[at])]) for at in filled[:HEAD_LINES]]
     if not filled or (header := find_header(records)).end > filled[-1]:
         raise InputError(f"{path} has no rows")
-    body = rows[header.end : filled[-1] + 1] if blank_rows else [rows[at] for at in filled if at >= header.end]
+    body = rows[header.end :] if blank_rows else [rows[at] for at in filled if at >= header.end]
     columns = []
     for cells in zip(*body, strict=True):
         column = from_values(np.array([_text(cell) if type(cell) is bool else cell for cell in cells], object))
         columns.append(Column([*map(_text, column.labels)], column.codes, Kind.TYPED))
     names, columns = without_padding(path, header.fields, columns, blank_rows)
-    check_header(path, names, columns)
     return [*names], columns

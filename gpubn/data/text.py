@@ -19,7 +19,7 @@ from gpubn.core.files import PathLike, is_gzip, local, reading
 from gpubn.data.arrow import ArrowValues
 from gpubn.data.columns import Column, Kind
 from gpubn.data.labels import FORMULA
-from gpubn.data.layout import HEAD_LINES, Record, check_header, find_header, usual_width, without_padding
+from gpubn.data.layout import HEAD_LINES, Record, find_header, usual_width, without_padding
 
 SEPARATORS = "\t;|,"  # the first wins a tie, since labels hold commas most often
 THREADED_BYTES = 1 << 22  # below this one thread will do, and can number a bad row
@@ -158,7 +158,5 @@ def read_csv(
             columns = budget.map(
                 lambda pair: _column(path, pair[0], pair[1], separator, len(header.fields)), pairs, seconds
             )
-            names, columns = without_padding(path, header.fields, columns, blank_rows)
-            if not number:
-                check_header(path, names, columns)
+            names, columns = without_padding(path, header.fields, columns, blank_rows, first_batch=not number)
             yield [*map(_unescaped, names)], columns

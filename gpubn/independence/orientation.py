@@ -11,13 +11,14 @@ from math import inf
 import networkx as nx
 import numpy as np
 
-from gpubn.core.arrays import Flags, Floats
+from gpubn.core.arrays import Flags, Floats, spans
 from gpubn.core.errors import LimitError
 from gpubn.graph.constraints import Rules
 from gpubn.graph.indexed import Pdag, apply_meek_rules, extend
 
 Triple = tuple[int, int, int]  # two nodes that are not joined, with a neighbour of both between them
 MOST_TRIPLES = 1e7
+AT_ONCE = 1 << 16  # triples, at the most
 
 
 def unshielded(neighbours: Flags, apart: Flags) -> Iterator[Triple]:
@@ -29,11 +30,13 @@ def unshielded(neighbours: Flags, apart: Flags) -> Iterator[Triple]:
         )
     middle, end = neighbours.nonzero()
     later = middle.searchsorted(middle, "right") - np.arange(1, len(middle) + 1)  # neighbours of the same middle
-    first = np.arange(len(middle)).repeat(later)
-    second = first + 1 + np.arange(len(first)) - (later.cumsum() - later)[first]
-    wanted = apart[end[first], end[second]]
-    first, second = first[wanted], second[wanted]
-    return zip(end[first].tolist(), middle[first].tolist(), end[second].tolist(), strict=True)
+    for low, high in spans(0, len(middle), max(AT_ONCE // len(neighbours), 1)):
+        counts = later[low:high]
+        first = np.arange(low, high).repeat(counts)
+        second = first + 1 + np.arange(len(first)) - (counts.cumsum() - counts).repeat(counts)
+        wanted = apart[end[first], end[second]]
+        first, second = first[wanted], second[wanted]
+        yield from zip(end[first].tolist(), middle[first].tolist(), end[second].tolist(), strict=True)
 
 
 def colliders(adjacent: Flags, separated: Flags, given: Mapping[tuple[int, int], tuple[int, ...]]) -> list[Triple]:

@@ -96,6 +96,12 @@ class Toggles:
                 self._known.popitem(last=False)
         return [toggled for family in families if (toggled := found[family])]
 
+    def permits(self, child: int, parents: frozenset[int], other: int) -> bool:
+        """Whether the constraints and the cap allow a toggle."""
+        if other in parents:
+            return other not in self.required[child]
+        return len(parents) < self.cap and self.candidates[child, other]
+
     def scores(self, families: list[Family]) -> Floats:
         return self.scorer.families(self._sets(families))
 

@@ -67,16 +67,18 @@ class _Walker:
         return gain, (child, other, reverse)
 
     def random_move(self, random: np.random.Generator) -> Move | None:
+        """It may be a hopeless one, since those shake a graph hardest."""
+        dag, permits = self.dag, self.toggles.permits
         if len(self.edges) and random.random() < 2 / 3:
-            (child, parent), reverse = divmod(int(random.choice(self.edges)), len(self.dag)), random.random() < 0.5
+            (child, parent), reverse = divmod(int(random.choice(self.edges)), len(dag)), random.random() < 0.5
             if reverse and not (
-                self.gains[parent, child] > -np.inf and can_reverse(child, parent, self.below, self.edges, self._tabu)
+                permits(parent, dag[parent], child) and can_reverse(child, parent, self.below, self.edges, self._tabu)
             ):
                 return None
         else:
-            (child, parent), reverse = random.integers(len(self.dag), size=2).tolist(), False
+            (child, parent), reverse = random.integers(len(dag), size=2).tolist(), False
         return (
-            (child, parent, reverse) if self.gains[child, parent] > -np.inf and not self.below[child, parent] else None
+            (child, parent, reverse) if permits(child, dag[child], parent) and not self.below[child, parent] else None
         )
 
     def make(self, move: Move) -> None:
