@@ -14,7 +14,9 @@ import tempfile
 import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +30,8 @@ import gpubn
 DOCS = Path(__file__).parents[1] / "docs"
 PATIENCE = 12  # seconds for a peer, its start included
 BRIEF = 2e-3  # seconds under which a ratio says little
+LONG = 20  # seconds of a run that is not repeated
+AIM = 2  # times as fast as a peer
 BACKENDS = gpubn.backends.choice.present()[::-1]
 SAMPLES = {"survey": 100, "cancer": 10_000_000, "water": 10_000, "barley": 100_000, "mildew": 20_000}
 SAMPLES |= {"pathfinder": 20_000, "diabetes": 10_000, "link": 5000, "munin": 2000}
@@ -51,7 +55,7 @@ class Row(NamedTuple):
     def __str__(self) -> str:
         over = "over " * (self.theirs == np.inf)
         theirs = (
-            f"{over}{duration(self.ratio * self.ours[0])} ({self.peer}) | {over}{self.ratio:,.1f}"
+            f"{over}{duration(self.ratio * self.ours[0])} ({self.peer}) | {over}{self.ratio:,.{1 if self.ratio > 0.1 else 3}f}"
             if self.theirs
             else " | "
         )
@@ -86,8 +90,11 @@ def tables(options: Any) -> Iterator[Table]:
 
 
 def seconds(job: Callable[[], Any]) -> float:
-    first = once(job)[0]
-    return timed(job, 5)[0] if first < 0.2 else once(job)[0] if first < 5 else first
+    """Much as peers.py times a peer: the median of up to nine runs after a first, unless that one is long."""
+    first, runs = once(job)[0], []
+    while first < LONG and sum(runs) < 1 and len(runs) < 9:
+        runs.append(once(job)[0])
+    return median(runs or [first])
 
 
 def on_each(job: Callable[..., Any], *arguments: Any, **options: Any) -> list[float]:
@@ -145,10 +152,28 @@ def learning(options: Any) -> Iterator[Row]:
         yield Row('`"hill-climbing"`', label, on_each(gpubn.learn, frame, algorithm="hill-climbing"), *peer)
         if not wide:
             yield Row('`"auto"`', label, on_each(gpubn.learn, frame))
-            ours = on_each(gpubn.learn, frame, algorithm=gpubn.PC(max_given=2 if "pathfinder" in label else None))
-            yield Row(
-                '`"pc"`', label, ours, *(("", None) if "pathfinder" in label else pybnesian(options, "pc", table))
-            )
+            yield pc(options, table)
+
+
+def pc(options: Any, table: Table) -> Row:
+    """The two do different tests, so the row also says how near each comes to the truth, where that is known."""
+    (label, frame, model), name = table, table.label.partition(",")[0]
+    if name == "pathfinder":  # one variable has over 100 neighbours
+        return Row("`PC(max_given=2)`", label, on_each(gpubn.learn, frame, algorithm=gpubn.PC(max_given=2)))
+    ours, found = on_each(gpubn.learn, frame, algorithm="pc"), {}
+
+    def peer() -> float:
+        found.update(run_peer(options.pybnesian, "pybnesian_pc", frame, PATIENCE))
+        return found["seconds"]
+
+    theirs = options.pybnesian and patiently(peer)
+    if found and name in SAMPLES:
+        edges = [(frame.columns[tail], frame.columns[head]) for tail, head in found["answer"]]
+        graphs = gpubn.learn(frame, algorithm="pc").cpdag, edges
+        label += "; distance {} against {}".format(
+            *(gpubn.graph.shd(gpubn.graph.cpdag(model), each) for each in graphs)
+        )
+    return Row('`"pc"`', label, ours, "PyBNesian", theirs)
 
 
 def fitting(options: Any) -> Iterator[Row]:
@@ -174,7 +199,7 @@ def inference(options: Any) -> Iterator[Row]:
             return "pyAgrum", options.pyagrum and patiently(lambda: run()["seconds"])
 
         ours, theirs = single_queries(options, model, 20)
-        yield Row("`query`, 20 times", name, [ours], "pyAgrum", theirs)
+        yield Row("`query`, mean of 20", name, [ours / 20], "pyAgrum", theirs and theirs / 20)
         yield Row(
             "`marginals`", name, [seconds(lambda model=model: copy.copy(model).marginals())], *pyagrum("marginals")
         )
@@ -246,6 +271,22 @@ def others(options: Any) -> Iterator[Row]:
         yield Row(call, label, [seconds(job)])
 
 
+def jax(options: Any) -> Iterator[Row]:
+    """With no accelerator, JAX is used only if it is asked for, and runs on every core."""
+    if "jax" in BACKENDS or not find_spec("jax"):
+        return
+    model = network(options, "water")
+    frame, label = model.sample(10_000, seed=0), "water, 10,000 × 32"  # noqa: RUF001
+    for call, job in {
+        "`parent_sets`, 3 parents": partial(gpubn.parent_sets, frame, max_parents=3),
+        '`"hill-climbing"`': partial(gpubn.learn, frame, algorithm="hill-climbing"),
+        '`"pc"`': partial(gpubn.learn, frame, algorithm="pc"),
+        "`fit`": partial(gpubn.fit, model.dag, frame),
+    }.items():
+        ours, cpu = (seconds(partial(job, backend=backend)) for backend in ("jax", "cpu"))
+        yield Row(f"{call}, by JAX on the CPU", label, [ours], "the cpu backend", cpu)
+
+
 def growth(options: Any) -> Iterator[Row]:
     model = network(options, "mildew")
     frame, small = model.sample(1_000_000, seed=0), network(options, "survey").sample(500, seed=0)
@@ -308,6 +349,10 @@ def commands(options: Any) -> Iterator[Row]:
             )
 
 
+def lines(rows: list[Row]) -> str:
+    return "".join(f"{row}\n" for row in rows)
+
+
 def write(rows: list[Row]) -> None:
     compared = [
         row for row in rows if row.theirs and row.ours[0] >= BRIEF and row.peer in ("PyBNesian", "pyAgrum", "R bnlearn")
@@ -318,27 +363,32 @@ def write(rows: list[Row]) -> None:
     ax.axvline(1, color="gray")
     ax.set(xlabel="Times as fast as the peer; a dot for each input", ylim=(len(calls) - 0.5, -0.5))
     figure.savefig(DOCS / "survey.png", dpi=90)
-    head = f"""# Survey of every call
+    columns = "| Call | Input | gpubn | Peer | Times as fast |\n|---|---|---|---|---|\n"
+    order = list(dict.fromkeys(row.call for row in rows))
+    gaps = sorted((row for row in compared if row.ratio < AIM), key=lambda row: row.ratio)
+    page = f"""# Survey of every call
 
 `benchmarks/survey.py` wrote this page, on {gpubn.backends.get("cpu").describe()}.
-[Performance](performance.md#the-survey) has the method.
-Times are for the backends {" / ".join(BACKENDS)}. The plot leaves out calls under 2 ms.
+[Performance](performance.md#the-survey) has the method. Times are for the backends {" / ".join(BACKENDS)}.
 
+## Beside the peers
+
+Of the {len(compared)} rows that have a peer and take 2 ms or more, the median is \
+{median([row.ratio for row in compared]):.1f} times as fast. These are under {AIM} times:
+
+{columns}{lines(gaps)}
 ![Each call's speed beside its peer's](survey.png)
 
-| Call | Input | gpubn | Peer | Times as fast |
-|---|---|---|---|---|
-"""
-    order = list(dict.fromkeys(row.call for row in rows))
-    (DOCS / "survey.md").write_text(
-        head + "".join(f"{row}\n" for row in sorted(rows, key=lambda row: order.index(row.call))), "utf-8"
-    )
+## All rows
+
+{columns}{lines(sorted(rows, key=lambda row: order.index(row.call)))}"""
+    (DOCS / "survey.md").write_text(page, "utf-8")
 
 
 if __name__ == "__main__":
-    suites: Any = scores, learning, fitting, inference, others, growth, commands
+    suites: Any = scores, learning, fitting, inference, others, jax, growth, commands
     needs = dict.fromkeys(["scores", "learning", "fitting"], "real") | dict.fromkeys(
-        ["inference", "others", "growth"], "networks"
+        ["inference", "others", "jax", "growth"], "networks"
     )
     arguments, chosen = options_for(__doc__, suites, **needs)
     found = []
