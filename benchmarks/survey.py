@@ -54,11 +54,8 @@ class Row(NamedTuple):
 
     def __str__(self) -> str:
         over = "over " * (self.theirs == np.inf)
-        theirs = (
-            f"{over}{duration(self.ratio * self.ours[0])} ({self.peer}) | {over}{self.ratio:,.{1 if self.ratio > 0.1 else 3}f}"
-            if self.theirs
-            else " | "
-        )
+        ratio = f"{self.ratio:,.{1 if self.ratio > 0.1 else 3}f}"
+        theirs = f"{over}{duration(self.ratio * self.ours[0])} ({self.peer}) | {over}{ratio}" if self.theirs else " | "
         return f"| {self.call} | {self.data} | {' / '.join(map(duration, self.ours))} | {theirs} |"
 
 

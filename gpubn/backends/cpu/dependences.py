@@ -182,16 +182,20 @@ def dependences(tables: Ints, layouts: Ints, pearson: bool) -> Floats:
         widest = max(widest, layout[1] // (layout[3] * layout[5]) * (layout[3] + layout[5] + 3))
     scratch, margins, marks = np.empty(tallest), np.zeros(widest, np.int64), np.empty((4, largest + 64), np.uint8)
     places, is_corner, is_occupied = np.empty((5, largest), np.int32), marks[0], marks[1]
-    corners, occupied, latest, count = places[3], places[4], -1, 0
+    corners, occupied, latest, count, unlisted = places[3], places[4], -1, 0, True
     for test in range(len(layouts)):
         layout = layouts[test]
         begin, cells, _, outer, _, inner = layout
         table = tables[begin : begin + cells]
         if latest != begin:
+            latest, count, unlisted = begin, 0, True
             for at in range(cells):
                 is_occupied[at] = table[at] != 0
-            latest, count = begin, _list_marked(is_occupied, cells, occupied)
+                count += table[at] != 0
         if count * (2 + 80 / (outer * inner)) <= cells or cells < FEW_STRATA * outer * inner:
+            if unlisted:
+                _list_marked(is_occupied, cells, occupied)
+                unlisted = False
             sums[0, test], sums[1, test] = _add_cells(table, occupied[:count], layout, pearson, places, margins)
             continue
         _mark_corners(layout, is_corner)
