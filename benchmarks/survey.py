@@ -291,7 +291,7 @@ def growth(options: Any) -> Iterator[Row]:
         '`"hill-climbing"`, rows': lambda n: gpubn.learn(frame[: 100_000 * n], algorithm="hill-climbing", threads=1),
         "`fit`, rows": lambda n: gpubn.fit(model.dag, frame[: 100_000 * n], threads=1),
         "`sample`, rows": lambda n: model.sample(100_000 * n, threads=1),
-        "`learn_many`, tables": lambda n: gpubn.learn_many([small] * 200 * n, threads=1),
+        "`learn_many`, tables": lambda n: gpubn.learn_many([small] * 1000 * n, threads=1),
         "`query`, queries": lambda n: [model.query(model.names[at % 35]) for at in range(35 * n)],
     }
 
@@ -301,7 +301,8 @@ def growth(options: Any) -> Iterator[Row]:
         return (tracemalloc.get_traced_memory()[1], tracemalloc.stop())[0]
 
     for call, job in jobs.items():
-        times, sizes = ([measure(partial(job, n)) for n in (1, 10)] for measure in (seconds, peak))
+        turns = [[once(partial(job, n))[0] for n in (1, 10)] for _ in range(4)]  # so that both sizes meet the same host
+        times, sizes = np.median(turns[1:], axis=0).tolist(), [peak(partial(job, n)) for n in (1, 10)]
         yield Row(
             call,
             f"tenfold: {times[1] / times[0]:.1f} times the time, {sizes[1] / sizes[0]:.1f} times the memory",
