@@ -106,7 +106,7 @@ class Toggles:
         return self.scorer.families(self._sets(families))
 
     def _seconds(self, family: Family, others: int) -> float:
-        """For extending it by so many others."""
+        """For toggling so many others in it."""
         return self._cost(min(prod(map(self._arity.__getitem__, (family[0], *family[1]))), 2**40), others)
 
     def _sets(self, families: list[Family]) -> Ints:
@@ -120,14 +120,14 @@ class Toggles:
 
     def _count(self, families: list[Family]) -> list[Toggled]:
         children, rows = [child for child, _ in families], np.arange(len(families))
-        wanted, drops = self.candidates[children], []
+        wanted = self.candidates[children]
         wanted[[at for at, (_, parents) in enumerate(families) if len(parents) >= self.cap]] = False
         held = [at * self.n + parent for at, (_, parents) in enumerate(families) for parent in parents]
         wanted.put(held, False)
         self.seconds += 5e-4 + sum(map(self._seconds, families, wanted.sum(axis=1).tolist()))
-        for at, (child, parents) in enumerate(families):
-            drops += [at * self.n + other for other in (child, *parents - self.required[child])]
+        drops = [at * self.n + v for at, (child, own) in enumerate(families) for v in own - self.required[child]]
         wanted.put(drops, True)
+        wanted[rows, children] = True  # which stands for the family as it is
         (family, other), gains = wanted.nonzero(), np.full(wanted.shape, -np.inf)
         gains[wanted] = self.scorer.toggled(self._sets(families), family, self.columns[other])
         scores, gains[rows, children] = gains[rows, children], -np.inf

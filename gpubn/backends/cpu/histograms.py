@@ -141,7 +141,7 @@ def sum_rows(
     sums: Ints,
     cancel: Ints,
 ) -> None:
-    """Sets that differ only in their last column share the keys of the rest.
+    """Deep or large sets that differ only in their last column share the keys of the rest.
 
     No set is empty. A second row of `sums` gets the sums of the tables pooled over their last column.
     """
@@ -180,7 +180,7 @@ def sum_rows(
 
 @kernel
 def count_rows(codes: Ints, weights: Ints, arity: Ints, sets: Ints, spans: Ints, out: Ints, cancel: Ints) -> None:
-    """Add each set's table to its span of `out`. Sets that start alike share the keys of those columns."""
+    """Add each set's table to its span of `out`. Deep sets that start alike share the keys of those columns."""
     rows, width, counts = codes.shape[1], sets.shape[1], np.zeros(COPIES * SMALL, np.int64)
     split = width - SHALLOW + 1 if width > SHALLOW else 0
     shared, block = np.empty(rows * (split > 0), np.uint32), np.empty(BLOCK, np.uint32)

@@ -67,7 +67,7 @@ class _Walker:
         return gain, (child, other, reverse)
 
     def random_move(self, random: np.random.Generator) -> Move | None:
-        """It may be a hopeless one, since those shake a graph hardest."""
+        """Any that the rules allow, even one that is too hopeless to have been scored."""
         dag, permits = self.dag, self.toggles.permits
         if len(self.edges) and random.random() < 2 / 3:
             (child, parent), reverse = divmod(int(random.choice(self.edges)), len(dag)), random.random() < 0.5
